@@ -1,0 +1,1 @@
+"""Tierguard: priority resolution, tier quota and queueing for Kubernetes pods."""

@@ -1,0 +1,3 @@
+from webhook.commands.cli import main
+
+main(prog_name="tierguard")

@@ -1,0 +1,1 @@
+"""Access to the API server: watches, Leases and the ledger's record."""

@@ -1,0 +1,1 @@
+"""The command line and the sandbox. This layer wires the others together."""

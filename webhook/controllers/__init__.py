@@ -1,0 +1,1 @@
+"""Loops that only the leader runs."""

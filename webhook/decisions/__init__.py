@@ -1,0 +1,1 @@
+"""What to say about a request. No I/O: callers supply the state and the time."""

@@ -1,0 +1,1 @@
+"""The HTTP edge: reviews in, replies out, and the ops port."""

@@ -1,0 +1,1 @@
+"""The escrow protocol that keeps quota exact across replicas. No I/O."""

@@ -1,0 +1,1 @@
+"""Frozen structs, quantities, selectors and a pod's usage."""

@@ -1,0 +1,49 @@
+# Written by manifests/render.sh from the chart. Edit the chart, not this file.
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: tierguard-ca
+  namespace: "tierguard-system"
+  labels: {app.kubernetes.io/name: tierguard}
+spec:
+  isCA: true
+  commonName: tierguard-ca
+  secretName: tierguard-ca
+  duration: 87600h
+  # Renewing an authority does not reissue what it signed, so its key must stay the same.
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Never}
+  issuerRef: {kind: Issuer, name: tierguard-self-signed}
+---
+apiVersion: cert-manager.io/v1
+kind: Certificate
+metadata:
+  name: tierguard-tls
+  namespace: "tierguard-system"
+  labels: {app.kubernetes.io/name: tierguard}
+spec:
+  dnsNames: [tierguard.tierguard-system.svc]
+  usages: [digital signature, server auth]
+  secretName: tierguard-tls
+  duration: 2160h
+  renewBefore: 720h
+  privateKey: {algorithm: ECDSA, size: 256, rotationPolicy: Always}
+  issuerRef: {kind: Issuer, name: tierguard-ca}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: tierguard-self-signed
+  namespace: "tierguard-system"
+  labels: {app.kubernetes.io/name: tierguard}
+spec:
+  selfSigned: {}
+---
+apiVersion: cert-manager.io/v1
+kind: Issuer
+metadata:
+  name: tierguard-ca
+  namespace: "tierguard-system"
+  labels: {app.kubernetes.io/name: tierguard}
+spec:
+  ca: {secretName: tierguard-ca}

@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - ../chart/definitions
+  - rbac.yaml
+  - ../certs
+  - server.yaml
+  - webhooks.yaml

@@ -115,7 +115,7 @@ class ControlPlane:
                 lambda: self.api.get("ConfigMap/kube-root-ca.crt"), "the controllers to start"
             )
         for process in self.processes.values():
-            process.wait_until(lambda: True, "the control plane")
+            process.check()
 
     def close(self) -> None:
         for process in reversed(self.processes.values()):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from webhook.commands.sandbox.waiting import SandboxError, wait_until
+from webhook.commands.sandbox.waiting import GaveUp, SandboxError, wait_until
 
 LOOPBACK = "127.0.0.1"
 # Leads a child's process group, and kills the group once its input closes. The kernel closes
@@ -57,9 +57,9 @@ class Process:
         return self._child.poll() is None
 
     def check(self) -> None:
-        """Raises if the program has exited."""
+        """Raises if the program has exited. The error ends with its log."""
         if not self.running:
-            raise SandboxError(f"{self.log.stem} exited with {self._child.returncode}")
+            raise self._failure(f"{self.log.stem} exited with {self._child.returncode}")
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         """Waits for `condition`, for as long as the program runs. An error ends with its log."""
@@ -70,9 +70,8 @@ class Process:
 
         try:
             wait_until(reached, what)
-        except SandboxError as error:
-            lines = self.log.read_text(errors="replace").splitlines()[-20:]
-            raise SandboxError("\n  ".join([f"{error}. Its log ends:", *lines])) from None
+        except GaveUp as error:
+            raise self._failure(str(error)) from None
 
     def terminate(self) -> None:
         """Sends SIGTERM to the main process, as a kubelet would, and does not wait."""
@@ -99,6 +98,10 @@ class Process:
 
     def resume(self) -> None:
         self._signal_group(signal.SIGCONT)
+
+    def _failure(self, what: str) -> SandboxError:
+        lines = self.log.read_text(errors="replace").splitlines()[-20:]
+        return SandboxError("\n  ".join([f"{what}. Its log ends:", *lines]))
 
     def _signal_group(self, number: int) -> None:
         # Until the guard is reaped, its id cannot pass to another process group.

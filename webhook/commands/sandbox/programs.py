@@ -21,7 +21,6 @@ PACKAGES = {
     "kube-scheduler": "kubernetes-server",
     "kubectl": "kubernetes-client",
     "helm": "kubernetes-helm",
-    "promtool": "prometheus",
 }
 
 

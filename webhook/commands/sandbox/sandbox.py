@@ -72,6 +72,11 @@ class Sandbox:
     def unregister(self) -> None:
         registration.unregister(self.api)
 
+    def check(self) -> None:
+        """Raises if any of its programs has exited."""
+        for process in (*self.plane.processes.values(), *self.replicas):
+            process.check()
+
     def close(self) -> None:
         self._stack.close()
 

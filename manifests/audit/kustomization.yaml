@@ -20,4 +20,5 @@ patches:
       metadata: {name: tierguard}
       webhooks:
         - {name: pods.tierguard.dev, failurePolicy: Ignore}
+        - {name: critical-pods.tierguard.dev, failurePolicy: Ignore}
         - {name: pod-updates.tierguard.dev, failurePolicy: Ignore}

@@ -37,7 +37,7 @@ def objects(url: str | None = None, ca_pem: bytes | None = None) -> list[Object]
     bundle = _bundle(ca_pem)
     left_out = CERT_MANAGER_KINDS + (() if url is None else SERVER_KINDS)
     for configuration in (each for each in install if "webhooks" in each):
-        del configuration["metadata"]["annotations"]["cert-manager.io/inject-ca-from"]
+        del configuration["metadata"]["annotations"]  # cert-manager's is the only one
         for entry in configuration["webhooks"]:
             client = entry["clientConfig"]
             client["caBundle"] = bundle

@@ -9,7 +9,7 @@ from webhook.decisions import resolution, room
 from webhook.decisions.namespaces import DAEMON_SET, EXEMPT, TENANT, NamespaceView
 from webhook.decisions.view import View
 from webhook.model.accounts import Charge
-from webhook.model.names import NON_PREEMPTIBLE_LABEL
+from webhook.model.names import NON_PREEMPTIBLE_LABEL, STEERING_LABEL
 from webhook.model.objects import ENFORCE, PriorityClass
 from webhook.model.pods import Pod
 from webhook.model.quantities import quote
@@ -109,6 +109,9 @@ def _check_priority(view: View, space: NamespaceView, pod: Pod) -> list[Finding]
             f"policy is {policy}; leave the label out and try again"
         )
         findings.append(Finding(f"PriorityClass/{name}", 0, "label", mode, message))
+    if STEERING_LABEL in pod.metadata.labels:
+        message = f"the label {STEERING_LABEL} is Tierguard's; leave it out"
+        findings.append(Finding("Tierguard", 0, "labels", mode, message))
     return findings
 
 

@@ -95,8 +95,10 @@ def judge_preemption(view: View, victim: KnownPod, priority: int | None, now: fl
 
     The scheduler tries a refused victim again at once, unless it is told how long to wait.
     """
+    # `preemptors` reads the node back from where the scheduler quotes this.
+    where = f"the victim on node {quote(victim.node)}"
     findings = [
-        each.finding(f"only a pod of priority {each.yield_to} or higher may preempt this one")
+        each.finding(f"{where} yields only to priority {each.yield_to} or higher")
         for each in protections(view, victim, now)
         if each.holds_against(priority)
     ]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from webhook.decisions.namespaces import NamespaceView
 from webhook.decisions.view import View
-from webhook.model.names import NON_PREEMPTIBLE_LABEL
+from webhook.model.names import NON_PREEMPTIBLE_LABEL, STEERING_LABEL
 from webhook.model.objects import Fields, PriorityClass
 from webhook.model.pods import Pod, PodSpec
 from webhook.model.quantities import quote
@@ -76,9 +76,8 @@ def agrees(spec: PodSpec, found: PriorityClass) -> bool:
 
 def with_class(pod: Pod, found: PriorityClass) -> Pod:
     """The pod as it is stored once it has this class."""
-    labels = {
-        key: each for key, each in pod.metadata.labels.items() if key != NON_PREEMPTIBLE_LABEL
-    }
+    ours = (NON_PREEMPTIBLE_LABEL, STEERING_LABEL)
+    labels = {key: each for key, each in pod.metadata.labels.items() if key not in ours}
     if found.non_preemptible:
         labels[NON_PREEMPTIBLE_LABEL] = "true"
     spec = replace(

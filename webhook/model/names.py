@@ -7,9 +7,11 @@ API_VERSION: Final = f"{GROUP}/v1alpha1"
 NAMESPACE: Final = "tierguard-system"
 EXEMPT_NAMESPACES: Final = ("kube-system", NAMESPACE, "cert-manager")
 SCHEDULER_USERS: Final = ("system:kube-scheduler",)
+DEFAULT_SCHEDULER: Final = "default-scheduler"
 
 POLICY_ANNOTATION: Final = f"{GROUP}/preemption-policy"
 NON_PREEMPTIBLE_LABEL: Final = f"{GROUP}/non-preemptible"
+STEERING_LABEL: Final = f"{GROUP}/steering"
 QUEUE_LABEL: Final = f"{GROUP}/queue"
 QUEUE_GATE: Final = f"{GROUP}/queue"
 FLAVOR_LABEL: Final = f"{GROUP}/flavor"

@@ -2,6 +2,7 @@
 
 from msgspec import Raw, field
 
+from webhook.model.names import DEFAULT_SCHEDULER
 from webhook.model.objects import Condition, Fields, ManagedMetadata, Resource
 from webhook.model.selectors import Selector
 
@@ -70,6 +71,8 @@ class PodSpec(Fields, frozen=True):
     active_deadline_seconds: int | None = None
     host_network: bool = False
     tolerations: Raw = Raw()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    resource_claims: tuple[Fields, ...] = ()
 
 
 class ContainerStatus(Fields, frozen=True):

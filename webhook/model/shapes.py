@@ -64,6 +64,9 @@ class KnownPod(Struct, frozen=True, gc=False):
     labels: tuple[tuple[str, str], ...] = ()
     conditions: tuple[Condition, ...] = ()
     evict_annotation: bool = False
+    scheduler: str = ""
+    # Why the scheduler has not placed it. None if it is placed, or is yet to be tried.
+    unscheduled: str | None = None
 
     def label(self, key: str) -> str | None:
         return next((value for name, value in self.labels if name == key), None)
@@ -99,10 +102,14 @@ def known_pod(pod: Pod) -> KnownPod:
     created = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0
     scheduled = created if spec.node_name else 0
     conditions: tuple[Condition, ...] = ()
+    # A pod whose claim is missing is set aside without a word.
+    unscheduled = "" if spec.resource_claims and not spec.node_name else None
     for each in status.conditions:
         if each.type == "PodScheduled":
             if spec.node_name and each.status == "True" and each.last_transition_time:
                 scheduled = each.last_transition_time.timestamp()
+            elif not spec.node_name:
+                unscheduled = each.message
         elif _OURS in each.type or each.type == "DisruptionTarget":
             conditions += (each,)
     charge_ends = 0.0
@@ -128,6 +135,8 @@ def known_pod(pod: Pod) -> KnownPod:
         our_labels(metadata.labels),
         conditions,
         EVICT_ANNOTATION in metadata.annotations,
+        intern(spec.scheduler_name),
+        unscheduled,
     )
 
 

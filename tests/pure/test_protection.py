@@ -24,12 +24,12 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-def stored(priority=100, *, age=0, guarded=False, phase="Running", **spec):
+def stored(priority=100, *, age=0, guarded=False, phase="Running", labels=None, **spec):
     scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(NOW - age)}
     made = pod(
         **{"namespace": "ml", "nodeName": "n1", "class_name": "batch"} | spec,
         priority=priority,
-        labels={NON_PREEMPTIBLE_LABEL: "true"} if guarded else None,
+        labels=({NON_PREEMPTIBLE_LABEL: "true"} if guarded else {}) | (labels or {}),
         status={"phase": phase, "conditions": [scheduled]},
     )
     made["metadata"]["creationTimestamp"] = stamp(NOW - 9000)
@@ -67,7 +67,8 @@ MINUTE = policy(minRuntime="1m")
         ([], stored(guarded=True), 1_000_000_000, math.inf),
         ([], stored(guarded=True), None, math.inf),
         ([], stored(guarded=True), SYSTEM_CRITICAL, None),
-        ([], stored(guarded=True, nodeName=None), 1000, None),
+        ([], stored(guarded=True, nodeName=None), 1000, math.inf),
+        ([MINUTE], stored(nodeName=None), 1000, None),
         ([], stored(guarded=True, phase="Succeeded"), 1000, None),
         ([], replace(stored(guarded=True), charge_ends=NOW + 30), 1000, None),
         ([MINUTE], stored(guarded=True, namespace="kube-system"), 1000, None),

@@ -58,8 +58,11 @@ class Protection(Struct, frozen=True, gc=False):
 
 
 def protections(view: View, pod: KnownPod, now: float) -> list[Protection]:
-    """All that protects a pod now, in any mode. Only one that holds a place on a node has any."""
-    if not pod.node or pod.charge_ends or pod.shape.finished:
+    """All that protects a pod now, in any mode.
+
+    A class protects an unbound pod too: the scheduler may pick one whose binding is under way.
+    """
+    if pod.charge_ends or pod.shape.finished:
         return []
     policies = _policies(view, pod)
     found = []
@@ -71,7 +74,7 @@ def protections(view: View, pod: KnownPod, now: float) -> list[Protection]:
     # A time of scheduling that lies ahead was not written by the API server.
     started = pod.scheduled if pod.scheduled <= now + CLOCK_SKEW else pod.created
     for each in policies:
-        if each.min_runtime and now < (until := started + each.min_runtime):
+        if pod.node and each.min_runtime and now < (until := started + each.min_runtime):
             found.append(
                 Protection(
                     each.source, each.generation, MIN_RUNTIME, each.mode, until, each.yield_to

@@ -27,15 +27,22 @@ def excesses(charges: Iterable[Charge]) -> list[tuple[Account, int]]:
     ]
 
 
+def only_reserved(short: list[tuple[Account, int]]) -> bool:
+    """Whether these would fit but for reservations, which may belong to creates that failed."""
+    return all(account.seen + amount <= account.limit.hard for account, amount in short)
+
+
 def exceeded(
     view: View, space: NamespaceView, shape: Shape, short: list[tuple[Account, int]], why: str = ""
 ) -> list[Finding]:
     """A finding for each tier and ResourceQuota that is short. `why` explains a passing cause."""
     findings = []
+    if not why and only_reserved(short):
+        why = IN_FLIGHT
     for meter in space.meters(shape):
         tier = meter.tier
         if rows := [row for row in short if row[0].limit in tier.limits]:
-            way_out = why or _in_flight(rows) or _way_out(view, space, tier, shape, rows)
+            way_out = why or _way_out(view, space, tier, shape, rows)
             findings.append(_tier_exceeded(tier, rows, way_out))
     for scoped in space.scoped:
         if rows := [row for row in short if row[0].limit in scoped.limits]:
@@ -83,11 +90,6 @@ def _tier_exceeded(tier: Tier, rows: list[tuple[Account, int]], way_out: str) ->
         used=format_amounts({each.limit.label: each.seen + each.reserved for each, _ in rows}),
         hard=format_amounts({each.limit.label: each.limit.hard for each, _ in rows}),
     )
-
-
-def _in_flight(rows: list[tuple[Account, int]]) -> str:
-    fits = all(account.seen + amount <= account.limit.hard for account, amount in rows)
-    return IN_FLIGHT if fits else ""
 
 
 def _way_out(

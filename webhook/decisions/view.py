@@ -36,7 +36,14 @@ RULES: Final[dict[type[Resource], Callable[..., Rule]]] = {
     PriorityQuota: Quota,
 }
 # Any order gives the same view. This one gives it with the least work.
-KINDS: Final = (PriorityClass, Namespace, Node, *RULES, ResourceQuota, Pod)
+KINDS: Final[tuple[type[Resource], ...]] = (
+    PriorityClass,
+    Namespace,
+    Node,
+    *RULES,
+    ResourceQuota,
+    Pod,
+)
 
 
 class View:
@@ -49,6 +56,8 @@ class View:
         self.nodes = Nodes()
         # By source: `PriorityQuota/headroom`.
         self.rules: dict[str, Rule] = {}
+        # Goes up whenever one of them changes.
+        self.revision = 0
         # Called after each change, with the pod as it was and as it is.
         self.pod_listeners: list[Callable[[KnownPod | None, KnownPod | None], None]] = []
         # Called after a rule, or the set of rules on a namespace, has changed.
@@ -158,6 +167,10 @@ class View:
             candidates = (space for group in shortest for space in group)
         return [space for space in candidates if selects(selector, space.labels)]
 
+    def stored(self, rule: Rule) -> Any:
+        """The object that a rule was read from, with its latest status."""
+        return self._stored.get(rule.source)
+
     def read_rule(self, stored: Any) -> Rule:
         """One of our objects as it would apply here. It does not change the view."""
         old = self.rules.get(f"{type(stored).__name__}/{stored.metadata.name}")
@@ -181,6 +194,7 @@ class View:
         self._swap_rule(old, rule)
 
     def _swap_rule(self, old: Rule | None, new: Rule | None) -> None:
+        self.revision += 1
         if isinstance(new, Quota):
             self.nodes.follow(new)
         if isinstance(old, Quota):

@@ -1,0 +1,122 @@
+"""Wires one replica together, and runs it in gunicorn."""
+
+import asyncio
+import gc
+import logging
+import os
+import threading
+from functools import partial
+from typing import Any, Final
+
+from gunicorn.app.base import BaseApplication
+from msgspec import Struct
+from werkzeug.serving import make_server
+
+from webhook.cluster.client import ApiError, Client
+from webhook.cluster.replica import Replica
+from webhook.controllers.status import keep_statuses
+from webhook.decisions.settings import Settings
+from webhook.edge import ops
+from webhook.edge.hooks import Hooks
+from webhook.edge.reviews import Message, Receive, Reviews, Send
+from webhook.telemetry.audit import AuditLog
+
+# The API server keeps idle connections for 90 s and never resends a review, so it must be the
+# one that closes them.
+KEEP_ALIVE: Final = 120
+DRAIN: Final = 20
+
+log = logging.getLogger(__name__)
+
+
+class Options(Struct, frozen=True):
+    settings: Settings
+    kubeconfig: str | None
+    context: str | None
+    host: str
+    port: int
+    ops_port: int
+    tls_cert: str
+    tls_key: str
+    audit_log: str
+
+
+class Application:
+    """The ASGI application. A replica lives on the worker's event loop, so nothing is locked."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._reviews: Reviews
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            await self._reviews(scope, receive, send)
+        elif scope["type"] == "lifespan":
+            await receive()
+            try:
+                await self._live(receive, send)
+            except (ApiError, OSError) as error:
+                await send({"type": "lifespan.startup.failed", "message": str(error)})
+            else:
+                await send({"type": "lifespan.shutdown.complete"})
+
+    async def _live(self, receive: Receive, send: Send) -> None:
+        options = self._options
+        async with await Client.connect(options.kubeconfig, options.context) as client:
+            replica = Replica(client, options.settings, AuditLog(options.audit_log))
+            replica.leadership.controllers.append(partial(keep_statuses, replica))
+            replica.services.append(_freeze_heap)
+            self._reviews = Reviews(replica, Hooks(replica))
+            app = ops.make_app(replica, asyncio.get_running_loop())
+            server = make_server(options.host, options.ops_port, app, threaded=True)
+            threading.Thread(target=server.serve_forever, name="ops", daemon=True).start()
+            stop = asyncio.Event()
+            running = asyncio.create_task(replica.run(stop))
+            running.add_done_callback(_exit_on_failure)
+            log.info("replica %s is starting against %s", replica.identity, client.host)
+            await send({"type": "lifespan.startup.complete"})
+            await receive()
+            stop.set()
+            await running
+            replica.audit.close()
+
+
+async def _freeze_heap() -> None:
+    # What the first lists loaded lives long, and a collection that walked it would stall reviews.
+    gc.freeze()
+
+
+def _exit_on_failure(task: asyncio.Task[None]) -> None:
+    # A replica that has lost a watch or its ledger must not decide. gunicorn starts another.
+    if not task.cancelled() and task.exception():
+        log.critical("the replica has failed", exc_info=task.exception())
+        os._exit(1)
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        super().__init__()
+
+    def load_config(self) -> None:
+        options = self._options
+        host = f"[{options.host}]" if ":" in options.host else options.host
+        settings: dict[str, Any] = {
+            "bind": f"{host}:{options.port}",
+            "workers": 1,
+            "worker_class": "asgi",
+            "asgi_loop": "uvloop",
+            "asgi_lifespan": "on",
+            "certfile": options.tls_cert,
+            "keyfile": options.tls_key,
+            "keepalive": KEEP_ALIVE,
+            "graceful_timeout": DRAIN,
+            "timeout": 0,
+            "control_socket_disable": True,
+            "loglevel": "warning",
+        }
+        for name, value in settings.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Application:
+        return Application(self._options)

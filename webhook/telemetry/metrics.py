@@ -1,0 +1,39 @@
+"""Counts that the admission path keeps. Plain numbers, since every review pays for them."""
+
+from bisect import bisect_left
+from collections import Counter
+from typing import Final
+
+from webhook.model.requests import Verdict
+
+LATENCY_BUCKETS: Final = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+
+
+class Latency:
+    def __init__(self) -> None:
+        # One for each bucket, and one for all that is slower. Not cumulative.
+        self.counts = [0] * (len(LATENCY_BUCKETS) + 1)
+        self.seconds = 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.counts[bisect_left(LATENCY_BUCKETS, seconds)] += 1
+        self.seconds += seconds
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.latency = {"/mutate": Latency(), "/validate": Latency()}
+        # By resource and decision.
+        self.decisions: Counter[tuple[str, str]] = Counter()
+        # By source, rule and mode.
+        self.findings: Counter[tuple[str, str, str]] = Counter()
+        # By cause: `unreadable`, `oversized` or `internal`.
+        self.failed_reviews: Counter[str] = Counter()
+
+    def decided(self, resource: str, decision: str, verdict: Verdict) -> None:
+        self.decisions[resource, decision] += 1
+        for finding in verdict.findings:
+            # Tenants choose the names of ResourceQuotas, so those would be labels without bound.
+            kind = finding.source.partition("/")[0]
+            named = kind not in ("ResourceQuota", "PriorityClass") and finding.rule != "spec"
+            self.findings[finding.source if named else kind, finding.rule, finding.mode] += 1

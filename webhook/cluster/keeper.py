@@ -137,10 +137,10 @@ class Keeper:
     async def _keep_serving(self) -> None:
         while True:
             await self._to_serve.sleep(TICK)
-            self._serve()
+            self._answer(self.ledger.serve(time.monotonic()))
 
-    def _serve(self) -> None:
-        for claim, outcome in self.ledger.serve(time.monotonic()):
+    def _answer(self, answers: list[tuple[Claim, Outcome]]) -> None:
+        for claim, outcome in answers:
             if not self._answers[claim].done():
                 self._answers[claim].set_result(outcome)
 
@@ -224,8 +224,7 @@ class Keeper:
             return self.ledger.stored != write.replaces
         self.writes["stored"] += 1
         version = msgspec.json.decode(reply, type=Resource).metadata.version
-        self.ledger.wrote(record.Stored(uid, version, write.record), time.monotonic())
-        self._serve()
+        self._answer(self.ledger.wrote(record.Stored(uid, version, write.record), time.monotonic()))
         return True
 
 

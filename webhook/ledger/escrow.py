@@ -58,6 +58,9 @@ class Write(Struct):
     epoch: int
     # What to add to the unspent grants if it succeeds.
     additions: dict[Account, int] = {}
+    # Before the replicas agree on the rules, a grant is only for the claims that asked for it:
+    # by the time of the reply, a quota may be Ready on the strength of entries that it never saw.
+    only_for: list[Claim] | None = None
 
 
 class Ledger:
@@ -122,10 +125,11 @@ class Ledger:
     def wait(self, claim: Claim, now: float) -> None:
         self.waiting[claim] = now
 
-    def serve(self, now: float) -> list[tuple[Claim, Outcome]]:
+    def serve(self, now: float, only: list[Claim] | None = None) -> list[tuple[Claim, Outcome]]:
         """The waiting claims that have their answer."""
         answers = []
-        for claim, since in self.waiting.items():
+        for claim in self.waiting if only is None else filter(self.waiting.__contains__, only):
+            since = self.waiting[claim]
             if self.spend(claim, now):
                 self._last_served = now
                 answers.append((claim, Outcome.ADMITTED))
@@ -242,10 +246,12 @@ class Ledger:
         if entry.size or entry.everything:
             entries[self.identity] = entry
         new = Record(FORMAT, entry.counter, max(record.watermark, self._settled), entries)
-        self._write = Write(new, self.stored, now, self._epoch, additions)
+        only_for = None if self.agreed else list(self.waiting)
+        self._write = Write(new, self.stored, now, self._epoch, additions, only_for)
         return self._write
 
-    def wrote(self, stored: Stored, now: float) -> None:
+    def wrote(self, stored: Stored, now: float) -> list[tuple[Claim, Outcome]]:
+        """Returns the waiting claims that now have their answer."""
         write, self._write = self._write, None
         assert write is not None
         for account, amount in write.additions.items():
@@ -255,6 +261,10 @@ class Ledger:
         self._spend_until = min(self._granted_until, self._member_until)
         self._covered_epoch, self._last_write, self._unsure = write.epoch, now, False
         self.observe(stored, now)
+        answers = self.serve(now, write.only_for)
+        if write.only_for is not None:
+            self._void()
+        return answers
 
     def failed(self, *, conflict: bool) -> None:
         """After a conflict the write is known not to have happened. Read the record next."""

@@ -5,11 +5,13 @@ from urllib.parse import quote
 
 from webhook.model.names import API_VERSION
 
+_ADMISSION: Final = "/apis/admissionregistration.k8s.io/v1"
 _COLLECTIONS: Final = {
     "ConfigMap": ("/api/v1", "configmaps"),
     "EndpointSlice": ("/apis/discovery.k8s.io/v1", "endpointslices"),
     "Event": ("/api/v1", "events"),
     "Lease": ("/apis/coordination.k8s.io/v1", "leases"),
+    "MutatingWebhookConfiguration": (_ADMISSION, "mutatingwebhookconfigurations"),
     "Namespace": ("/api/v1", "namespaces"),
     "Node": ("/api/v1", "nodes"),
     "Pod": ("/api/v1", "pods"),
@@ -19,6 +21,9 @@ _COLLECTIONS: Final = {
     "PriorityPolicy": (f"/apis/{API_VERSION}", "prioritypolicies"),
     "PriorityQuota": (f"/apis/{API_VERSION}", "priorityquotas"),
     "ResourceQuota": ("/api/v1", "resourcequotas"),
+    "ValidatingAdmissionPolicy": (_ADMISSION, "validatingadmissionpolicies"),
+    "ValidatingAdmissionPolicyBinding": (_ADMISSION, "validatingadmissionpolicybindings"),
+    "ValidatingWebhookConfiguration": (_ADMISSION, "validatingwebhookconfigurations"),
 }
 
 

@@ -13,6 +13,7 @@ from webhook.cluster.leadership import Leadership
 from webhook.cluster.leases import Leases
 from webhook.cluster.membership import Membership
 from webhook.cluster.mirror import Mirror
+from webhook.cluster.watches import Watch
 from webhook.decisions.settings import Settings
 from webhook.decisions.view import View
 from webhook.ledger.escrow import Ledger
@@ -39,6 +40,8 @@ class Replica:
         self.events = Events(client)
         # Loops that run on every replica once it is ready.
         self.services: list[Callable[[], Coroutine[Any, Any, None]]] = [self.events.run]
+        # Those that run among the services, so that their age is exported too.
+        self.other_watches: list[Watch[Any]] = []
         self.ready = False
 
     async def run(self, stop: asyncio.Event) -> None:

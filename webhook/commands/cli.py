@@ -4,7 +4,18 @@ from importlib import import_module
 
 import click
 
-COMMANDS = ("demo", "serve", "manifests", "certs", "check", "usage", "explain", "audit", "replay")
+COMMANDS = (
+    "demo",
+    "serve",
+    "manifests",
+    "certs",
+    "off",
+    "check",
+    "usage",
+    "explain",
+    "audit",
+    "replay",
+)
 
 
 class LazyGroup(click.Group):

@@ -1,12 +1,14 @@
 """`tierguard serve`."""
 
 import logging
-import ssl
+from ipaddress import ip_network
 
 import click
 
 from webhook.commands.server import Options, Server
 from webhook.decisions.settings import Settings
+from webhook.edge.callers import Network
+from webhook.edge.tls import Certificate
 from webhook.model import names
 from webhook.model.objects import ENFORCE, MODES
 from webhook.model.quantities import parse_duration
@@ -19,6 +21,10 @@ def _listed(text: str) -> tuple[str, ...]:
     return tuple(each.strip() for each in text.split(",") if each.strip())
 
 
+def _networks(text: str) -> tuple[Network, ...]:
+    return tuple(map(ip_network, _listed(text)))
+
+
 @click.command(context_settings={"show_default": True})
 @click.option("--kubeconfig", type=FILE, help="Credentials. In a pod, its ServiceAccount's.")
 @click.option("--context", help="The kubeconfig's context to use.")
@@ -27,6 +33,14 @@ def _listed(text: str) -> tuple[str, ...]:
 @click.option("--ops-port", type=PORT, default=8080, help="For health, metrics and status.")
 @click.option("--tls-cert", type=FILE, required=True, help="The serving certificate, as PEM.")
 @click.option("--tls-key", type=FILE, required=True, help="Its key.")
+@click.option("--client-ca", type=FILE, help="Callers must show a certificate from this authority.")
+@click.option(
+    "--trusted-callers",
+    type=_networks,
+    metavar="CIDR,..",
+    default="",
+    help="Addresses that may send reviews even if a tenant's pod holds them.",
+)
 @click.option("--audit-log", default="-", metavar="FILE", help="A file, or - for standard output.")
 @click.option("--namespace", default=names.NAMESPACE, help="Holds the ledger and the Leases.")
 @click.option(
@@ -70,6 +84,8 @@ def command(
     ops_port: int,
     tls_cert: str,
     tls_key: str,
+    client_ca: str | None,
+    trusted_callers: tuple[Network, ...],
     audit_log: str,
     **settings: object,
 ) -> None:
@@ -82,11 +98,11 @@ def command(
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls_cert, tls_key)
-    except OSError as error:
-        raise click.UsageError(f"--tls-cert and --tls-key are not a usable pair: {error}") from None
+        certificate = Certificate(tls_cert, tls_key, client_ca)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
     chosen = Settings(**settings)  # type: ignore[arg-type]
     options = Options(
-        chosen, kubeconfig, context, host, port, ops_port, tls_cert, tls_key, audit_log
+        chosen, kubeconfig, context, host, port, ops_port, certificate, trusted_callers, audit_log
     )
     Server(options).run()

@@ -4,26 +4,23 @@ import asyncio
 import gc
 import logging
 import os
-import threading
 from functools import partial
 from typing import Any, Final
 
 from gunicorn.app.base import BaseApplication
 from msgspec import Struct
-from werkzeug.serving import make_server
 
 from webhook.cluster.client import ApiError, Client
 from webhook.cluster.replica import Replica
 from webhook.controllers.status import keep_statuses
 from webhook.decisions.settings import Settings
-from webhook.edge import ops
+from webhook.edge import connections, ops
+from webhook.edge.callers import Callers, Network
 from webhook.edge.hooks import Hooks
 from webhook.edge.reviews import Message, Receive, Reviews, Send
+from webhook.edge.tls import Certificate
 from webhook.telemetry.audit import AuditLog
 
-# The API server keeps idle connections for 90 s and never resends a review, so it must be the
-# one that closes them.
-KEEP_ALIVE: Final = 120
 DRAIN: Final = 20
 
 log = logging.getLogger(__name__)
@@ -36,8 +33,8 @@ class Options(Struct, frozen=True):
     host: str
     port: int
     ops_port: int
-    tls_cert: str
-    tls_key: str
+    certificate: Certificate
+    trusted_callers: tuple[Network, ...]
     audit_log: str
 
 
@@ -67,9 +64,7 @@ class Application:
             replica.leadership.controllers.append(partial(keep_statuses, replica))
             replica.services.append(_freeze_heap)
             self._reviews = Reviews(replica, Hooks(replica))
-            app = ops.make_app(replica, asyncio.get_running_loop())
-            server = make_server(options.host, options.ops_port, app, threaded=True)
-            threading.Thread(target=server.serve_forever, name="ops", daemon=True).start()
+            _open_ports(replica, options)
             stop = asyncio.Event()
             running = asyncio.create_task(replica.run(stop))
             running.add_done_callback(_exit_on_failure)
@@ -79,6 +74,15 @@ class Application:
             stop.set()
             await running
             replica.audit.close()
+
+
+def _open_ports(replica: Replica, options: Options) -> None:
+    callers = Callers(replica.view, options.trusted_callers)
+    api_servers = callers.watch_api_servers(replica.client)
+    replica.other_watches.append(api_servers)
+    replica.services += [api_servers.run, options.certificate.follow]
+    connections.supervise(callers, replica.metrics)
+    ops.serve(replica, options.certificate, options.host, options.ops_port)
 
 
 async def _freeze_heap() -> None:
@@ -107,9 +111,9 @@ class Server(BaseApplication):  # type: ignore[misc]
             "worker_class": "asgi",
             "asgi_loop": "uvloop",
             "asgi_lifespan": "on",
-            "certfile": options.tls_cert,
-            "keyfile": options.tls_key,
-            "keepalive": KEEP_ALIVE,
+            "certfile": options.certificate.certificate_file,
+            "ssl_context": lambda config, default: options.certificate.context,
+            "keepalive": connections.KEEP_ALIVE,
             "graceful_timeout": DRAIN,
             "timeout": 0,
             "control_socket_disable": True,

@@ -2,11 +2,20 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Container
 from typing import Final
 
 from webhook.model.requests import Verdict
 
 LATENCY_BUCKETS: Final = (0.0001, 0.00025, 0.001, 0.0025, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+# Those that the hooks are registered for. A review may name any, so the rest count as `other`.
+RESOURCES: Final = frozenset(
+    {
+        *("pods", "pods/resize", "pods/status", "pods/eviction", "priorityclasses"),
+        *("deployments", "statefulsets", "daemonsets", "jobs", "cronjobs"),
+        *("prioritypolicies", "priorityquotas", "podqueues"),
+    }
+)
 
 
 class Latency:
@@ -27,13 +36,19 @@ class Metrics:
         self.decisions: Counter[tuple[str, str]] = Counter()
         # By source, rule and mode.
         self.findings: Counter[tuple[str, str, str]] = Counter()
-        # By cause: `unreadable`, `oversized` or `internal`.
-        self.failed_reviews: Counter[str] = Counter()
+        # By cause. They start at zero, so that an alert on their increase sees the first.
+        self.failed_reviews = Counter(unreadable=0, oversized=0, internal=0)
+        self.refused_connections = 0
 
     def decided(self, resource: str, decision: str, verdict: Verdict) -> None:
-        self.decisions[resource, decision] += 1
+        self.decisions[resource if resource in RESOURCES else "other", decision] += 1
         for finding in verdict.findings:
             # Tenants choose the names of ResourceQuotas, so those would be labels without bound.
             kind = finding.source.partition("/")[0]
             named = kind not in ("ResourceQuota", "PriorityClass") and finding.rule != "spec"
             self.findings[finding.source if named else kind, finding.rule, finding.mode] += 1
+
+    def forget_rules_but(self, sources: Container[str]) -> None:
+        """Drops the findings of deleted objects, whose names would otherwise pile up."""
+        for key in [key for key in self.findings if "/" in key[0] and key[0] not in sources]:
+            del self.findings[key]

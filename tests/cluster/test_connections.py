@@ -82,7 +82,7 @@ def test_swapping_the_pair_under_load_fails_no_request(plane, tmp_path, request)
     first, second, third = (make_leaf(plane.plane.authority, [LOOPBACK]) for _ in range(3))
     volume = Volume(tmp_path, first)
     replica = plane.start_replica(*volume.flags)
-    request.addfinalizer(replica.stop)
+    request.addfinalizer(replica.kill)
     plane.register(replica.url)
     request.addfinalizer(lambda: plane.register(plane.replica.url))
     done = threading.Event()
@@ -115,7 +115,7 @@ def test_a_client_certificate_is_required_before_and_after_a_renewal(plane, tmp_
     pairs = [make_leaf(plane.plane.authority, [LOOPBACK]) for _ in range(2)]
     volume = Volume(tmp_path, pairs[0])
     replica = plane.start_replica(*volume.flags, f"--client-ca={tmp_path / 'ca.crt'}")
-    request.addfinalizer(replica.stop)
+    request.addfinalizer(replica.kill)
     api_server = make_leaf(authority, ["kube-apiserver"])
     for pair in pairs:
         volume.swap(pair)

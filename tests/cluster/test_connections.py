@@ -21,6 +21,7 @@ from webhook.commands.certificates import Pair, make_authority, make_leaf
 from webhook.commands.sandbox.processes import LOOPBACK
 from webhook.decisions.view import View
 from webhook.edge.callers import Callers
+from webhook.model.names import NAMESPACE
 
 TENANT, TRUSTED = "127.0.0.7", "127.0.1.7"
 plane = cluster_fixture(**BARE, flags=["--trusted-callers=127.0.1.0/24"])
@@ -174,6 +175,19 @@ def test_the_servers_account_can_follow_the_api_servers_endpoints(plane, request
 
     asyncio.run(follow())
     assert callers.api_servers == {"192.0.2.1", "192.0.2.2"}
+
+
+def test_an_idle_connection_does_not_keep_a_stopping_replica_from_leaving_cleanly(plane):
+    def members():
+        return {lease["metadata"]["name"] for lease in plane.api.within(NAMESPACE).list("Lease")}
+
+    before = members()
+    replica = plane.start_replica()
+    (lease,) = members() - before - {"tierguard-leader"}
+    with connect(plane, replica) as idle:
+        review(idle)
+        assert replica.stop() == 0
+    assert lease not in members()
 
 
 def is_closed(connection):

@@ -22,6 +22,9 @@ from webhook.telemetry.metrics import Metrics
 KEEP_ALIVE: Final = 120
 # From a request's first byte to its reply. The API server has given up after 10 s.
 REQUEST_TIME: Final = 12
+# Once we are stopping, a busy API server finds each connection closed by its next reply. One that
+# stays idle this long goes too: gunicorn would wait for it, and never let us hand back our grants.
+IDLE_WHEN_STOPPING: Final = 4
 CHECK_EVERY: Final = 2
 REFUSAL: Final = (
     b"Tierguard takes no reviews from a tenant pod's address. If this caller is the API server, "
@@ -50,7 +53,7 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
         self._callers, self._metrics = callers, metrics
         # The number of the last request of which any part has come.
         self._begun = 0
-        self._stage = (1, False)
+        self._stage = (1, False, False)
         self._stage_seconds = 0
         self._next_check: asyncio.TimerHandle | None = None
 
@@ -70,10 +73,12 @@ class Connection(ASGIProtocol):  # type: ignore[misc]
     def _check(self) -> None:
         number = self.req_count or 1
         busy = self._begun == number
-        if self._stage != (number, busy):
-            self._stage, self._stage_seconds = (number, busy), 0
+        stopping = not busy and not self.worker.alive
+        if self._stage != (number, busy, stopping):
+            self._stage, self._stage_seconds = (number, busy, stopping), 0
+        allowed = REQUEST_TIME if busy else IDLE_WHEN_STOPPING if stopping else KEEP_ALIVE
         peer = self.transport.get_extra_info("peername")
-        if not peer or self._stage_seconds >= (REQUEST_TIME if busy else KEEP_ALIVE):
+        if not peer or self._stage_seconds >= allowed:
             self.transport.abort()
             return
         # Asked again each time: a pod can connect before the watch shows it Running.

@@ -171,7 +171,7 @@ def test_a_decoy_of_high_priority_does_not_make_protection_yield(scene):
     assert untouched(scene, guarded)
 
 
-def test_a_budget_goes_when_contention_ends_though_the_replica_that_made_it_has_died(pair):
+def test_a_budget_outlives_neither_contention_nor_the_last_replica_though_its_writer_dies(pair):
     add_classes(pair)
     first, second = pair.replicas
     pair.balancer.remove(second)
@@ -184,6 +184,25 @@ def test_a_budget_goes_when_contention_ends_though_the_replica_that_made_it_has_
     first.kill()
     wait_for(lambda: budgets(pair), [], timeout=60)
     assert untouched(pair, guarded)
+
+    create(pair, "again", "urgent")
+    wait_for(lambda: covered(pair), ["guarded"])
+    second.stop()
+    assert budgets(pair) == []
+
+
+@pytest.mark.soak
+def test_the_retries_that_departing_pods_set_off_do_not_pile_up(scene):
+    guarded = full_node(scene, "guarded", "guarded")
+    create(scene, "urgent", "urgent")
+    for number in range(60):
+        calls = len(refusals(scene, guarded))
+        scene.api.delete(create(scene, f"brief-{number}", "urgent", cpu=None, nodeName="guarded"))
+        refusals(scene, guarded, at_least=calls + 1)
+    quiet = time.time() + 15
+    wait_for(lambda: refusals(scene, guarded)[-1] > quiet + 10, timeout=60)
+    assert len([each for each in refusals(scene, guarded) if quiet < each <= quiet + 10]) <= 20
+    assert untouched(scene, guarded)
 
 
 @pytest.mark.soak

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tests.builders import classes, level, pod, policy, present
+from tests.builders import classes, level, pod, policy, present, priority_class
 from webhook.decisions.protection import judge_eviction, judge_preemption, protection
 from webhook.decisions.settings import Settings
 from webhook.decisions.view import View
@@ -26,10 +26,11 @@ def stamp(seconds):
 
 def stored(priority=100, *, age=0, guarded=False, phase="Running", labels=None, **spec):
     scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(NOW - age)}
+    class_name = "guarded" if guarded else "batch"
     made = pod(
-        **{"namespace": "ml", "nodeName": "n1", "class_name": "batch"} | spec,
+        **{"namespace": "ml", "nodeName": "n1", "class_name": class_name} | spec,
         priority=priority,
-        labels=({NON_PREEMPTIBLE_LABEL: "true"} if guarded else {}) | (labels or {}),
+        labels=labels,
         status={"phase": phase, "conditions": [scheduled]},
     )
     made["metadata"]["creationTimestamp"] = stamp(NOW - 9000)
@@ -38,7 +39,8 @@ def stored(priority=100, *, age=0, guarded=False, phase="Running", labels=None, 
 
 def view_of(*policies, **settings):
     view = View(Settings(**settings))
-    view.load(msgspec.convert(each, PriorityClass) for each in classes())
+    guarded = priority_class("guarded", 100, policy="NonPreemptible")
+    view.load(msgspec.convert(each, PriorityClass) for each in [guarded, *classes()])
     view.load(msgspec.convert(each, PriorityPolicy) for each in policies)
     view.namespace("ml")
     view.namespace("kube-system")
@@ -57,6 +59,7 @@ def reason(strategy):
     return f"triggered by default/{strategy}: node a/b: too full"
 
 
+LABEL = {NON_PREEMPTIBLE_LABEL: "true"}
 MINUTE = policy(minRuntime="1m")
 
 
@@ -64,6 +67,9 @@ MINUTE = policy(minRuntime="1m")
     ("policies", "victim", "preemptor", "until"),
     [
         ([], stored(), 1000, None),
+        ([], stored(labels=LABEL), 1000, None),
+        ([], stored(labels=LABEL, class_name=None), 1000, None),
+        ([], stored(labels=LABEL, class_name="deleted"), 1000, math.inf),
         ([], stored(guarded=True), 1_000_000_000, math.inf),
         ([], stored(guarded=True), None, math.inf),
         ([], stored(guarded=True), SYSTEM_CRITICAL, None),
@@ -96,7 +102,7 @@ def test_a_refused_preemption_slows_the_scheduler_and_says_why():
     verdict = judge_preemption(view_of(MINUTE), stored(guarded=True), 1000, NOW)
     assert (verdict.allowed, verdict.code, verdict.retry_after) == (False, 429, 1)
     assert [each.message.partition(";")[0] for each in verdict.findings] == [
-        'PriorityClass "batch" is non-preemptible',
+        'PriorityClass "guarded" is non-preemptible',
         'PriorityPolicy "policy", minRuntime: protected until 2027-01-15T08:01:00Z',
     ]
 

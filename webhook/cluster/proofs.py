@@ -3,7 +3,7 @@
 import logging
 import time
 from contextlib import suppress
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 
@@ -17,7 +17,7 @@ MARKER: Final = f"{GROUP}/marker"
 EVENT_TIMEOUT: Final = 5.0
 RELIST_EVERY: Final = 20.0
 # Gated, so it never runs, and within the restricted Pod Security level.
-_MARKER_POD: Final = {
+MARKER_POD: Final[dict[str, Any]] = {
     "metadata": {"generateName": "tierguard-marker-", "labels": {MARKER: "true"}},
     "spec": {
         "schedulingGates": [{"name": MARKER}],
@@ -45,7 +45,7 @@ async def prove(client: Client, mirror: Mirror) -> float:
     started = time.monotonic()
     path = path_of("Pod", mirror.view.settings.namespace)
     try:
-        marker = msgspec.json.decode(await client.call("POST", path, _MARKER_POD), type=Resource)
+        marker = msgspec.json.decode(await client.call("POST", path, MARKER_POD), type=Resource)
     except ApiError as error:
         just_relisted = mirror.pods.lists > 1 and started - mirror.pods.listed_from < RELIST_EVERY
         if not error.status or just_relisted:

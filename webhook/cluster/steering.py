@@ -9,12 +9,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine
+from contextlib import suppress
 from typing import Any, Final
 
 from msgspec import Struct
 
 from webhook.cluster.client import JSON_PATCH, ApiError
 from webhook.cluster.paths import path_of
+from webhook.cluster.proofs import MARKER_POD
 from webhook.cluster.replica import Replica
 from webhook.cluster.waking import Alarm
 from webhook.cluster.watches import Watch
@@ -28,7 +30,6 @@ from webhook.model.shapes import KnownPod
 NAME: Final = "tierguard-steering"
 MANAGED_BY: Final = "app.kubernetes.io/managed-by"
 EXPIRES: Final = f"{GROUP}/expires"
-RETRY: Final = f"{GROUP}/retry"
 LIFETIME: Final = 15
 RENEW_EVERY: Final = 5
 # An expiry further ahead than this was written by a tenant, or by a replica with a wrong clock.
@@ -37,7 +38,7 @@ CHECK_EVERY: Final = 0.5
 CONCURRENT_WRITES: Final = 8
 # Bounds a pass, so that a node that is cordoned meanwhile does not wait for a large namespace.
 COVERS_PER_PASS: Final = 200
-PROMPTS_PER_ROUND: Final = 20
+LEAVE_WITHIN: Final = 2.0
 SPEC: Final = {
     "selector": {"matchLabels": {STEERING_LABEL: COVERED}},
     # Never met. `maxUnavailable: 0` would need each pod to have a controller that can scale.
@@ -97,15 +98,23 @@ class Steering:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
             await watch.synced.wait()
-            while True:
-                await self._pass(time.time())
-                await self._alarm.sleep(CHECK_EVERY)
+            try:
+                while True:
+                    await self._pass(time.time())
+                    await self._alarm.sleep(CHECK_EVERY)
+            finally:
+                # This may be the last replica. If it is not, another writes them again.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(LEAVE_WITHIN):
+                        await self._write([self._delete(each) for each in self.budgets.values()])
 
     def _put(self, budget: PodDisruptionBudget) -> None:
         self.budgets[budget.metadata.namespace] = budget
 
     def _remove(self, namespace: str, *_: object) -> None:
         self.budgets.pop(namespace, None)
+        # It may be `tierguard off` that removed it, so only a new refusal brings it back.
+        self._contenders.clear()
 
     async def _pass(self, now: float) -> None:
         expired = [each for each in self.budgets.values() if each.expires(now) <= now]
@@ -113,7 +122,7 @@ class Steering:
         if self._view.settings.max_mode != ENFORCE:
             return
         # A scheduler that has set a pod aside may not call again for minutes.
-        refused = self.preemptors.refused()[:PROMPTS_PER_ROUND]
+        refused = self.preemptors.refused()
         for pod in refused:
             self.contend(pod)
         self._contenders = {
@@ -134,11 +143,22 @@ class Steering:
         # The scheduler picks the lowest pods first.
         then.sort(key=lambda pod: (pod.shape.priority, pod.uid))
         await self._write(first + [self._label(pod, COVERED) for pod in then[:COVERS_PER_PASS]])
-        if refused and (turn := int(now / RENEW_EVERY) * RENEW_EVERY) != self._prompted:
-            # Any change to a pod sends it back to the scheduler. All replicas write the same one.
+        if refused and (turn := int(now / RENEW_EVERY)) != self._prompted:
             self._prompted = turn
-            change = {"annotations": {RETRY: str(turn)}}
-            await self._write([self._patch_pod(pod, change) for pod in refused])
+            await self._attempt(self._prompt(turn))
+
+    async def _prompt(self, turn: int) -> None:
+        """The scheduler goes back to the pods that it has set aside when a bound pod is deleted."""
+        namespace = self._view.settings.namespace
+        # No node has this name, so the pod never runs.
+        name = f"tierguard-prompt-{turn}"
+        spec = {"schedulingGates": None, "nodeName": name, "terminationGracePeriodSeconds": 0}
+        pod = {
+            "metadata": {"name": name, "labels": MARKER_POD["metadata"]["labels"]},
+            "spec": MARKER_POD["spec"] | spec,
+        }
+        await self._client.call("POST", path_of("Pod", namespace), pod)
+        await self._client.call("DELETE", path_of("Pod", namespace, name))
 
     def _waits(self, pod: KnownPod) -> bool:
         now = self._view.pod(pod.namespace, pod.name)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from webhook.decisions.policies import Policy, Threshold
+from webhook.decisions.resolution import named_class
 from webhook.decisions.view import View
 from webhook.model.names import SYSTEM_CRITICAL
 from webhook.model.objects import ENFORCE, MODES
@@ -57,6 +58,15 @@ class Protection(Struct, frozen=True, gc=False):
         return Finding(self.source, self.generation, self.rule, self.mode, message)
 
 
+def non_preemptible(view: View, pod: KnownPod) -> bool:
+    """The class decides, and the label only once the class has gone.
+
+    A pod that was created while we were not enforcing has whatever labels its author chose.
+    """
+    found = named_class(view, pod.shape.class_name)
+    return found.non_preemptible if found else pod.non_preemptible
+
+
 def protections(view: View, pod: KnownPod, now: float) -> list[Protection]:
     """All that protects a pod now, in any mode.
 
@@ -66,7 +76,7 @@ def protections(view: View, pod: KnownPod, now: float) -> list[Protection]:
         return []
     policies = _policies(view, pod)
     found = []
-    if pod.non_preemptible and not view.settings.exempts(pod.namespace):
+    if non_preemptible(view, pod) and not view.settings.exempts(pod.namespace):
         levels = [each.yield_to for each in policies if each.mode == ENFORCE]
         source, yield_to = f"PriorityClass/{pod.shape.class_name}", min([SYSTEM_CRITICAL, *levels])
         mode = view.settings.max_mode

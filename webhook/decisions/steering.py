@@ -43,7 +43,11 @@ def plan(view: View, space: NamespaceView, priority: int | None, now: float) -> 
     result = Plan()
     longest = max((each.min_runtime for each in space.policies), default=0)
     young = now - longest if longest else math.inf
-    for pod in [pod for pod in space.pods.values() if pod.labels or pod.scheduled > young]:
+    names = {shape.class_name for shape in space.shapes} & view.classes.keys()
+    classes = {name for name in names if view.classes[name].non_preemptible}
+    for pod in space.pods.values():
+        if not (pod.labels or pod.scheduled > young or pod.shape.class_name in classes):
+            continue
         if not may_cover(view, pod, now):
             if covered(pod):
                 result.uncover.append(pod)

@@ -8,7 +8,10 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw, Struct
 
+from webhook.cluster.client import ApiError
+from webhook.cluster.decoding import decode
 from webhook.cluster.events import Reference
+from webhook.cluster.paths import path_of
 from webhook.cluster.replica import Replica
 from webhook.cluster.steering import Steering
 from webhook.decisions import protection
@@ -28,8 +31,11 @@ NOMINATED_WITHIN: Final = 0.6
 # A rule that is on trial must not slow the scheduler down.
 NOMINATED_WITHIN_ON_TRIAL: Final = 0.1
 # The hook's timeout is 5 s.
-LIFT_WITHIN: Final = 3.0
+MERGE_EVERY: Final = 3.0
+CALL_WITHIN: Final = 2.0
 MAX_VICTIMS_REMEMBERED: Final = 10_000
+
+_pod: Final = msgspec.json.Decoder(Pod)
 
 
 class _DeleteOptions(Fields, frozen=True):
@@ -110,7 +116,9 @@ class DisruptionHooks:
             self._tell(preemptor, verdict)
         # With no nominee, the scheduler either stands still while it waits, or is retrying for a
         # pod that has gone elsewhere. Neither should be asked to call again.
-        verdict.retry_after = await self._pause(victim, preemptor) if preemptor and nominated else 0
+        verdict.retry_after = 0
+        if preemptor and nominated:
+            verdict.retry_after = await self._pause(victim, preemptor)
         return verdict
 
     async def _pause(self, victim: KnownPod, preemptor: KnownPod) -> int:
@@ -123,9 +131,13 @@ class DisruptionHooks:
             pace.steered = preemptor.uid
             await asyncio.sleep(NOMINATED_WITHIN)
             return 0
-        now = time.monotonic()
-        pace.next_call = max(now, pace.next_call) + 1
-        return max(1, round(pace.next_call - now))
+        if time.monotonic() < pace.next_call:
+            # Each pod that leaves the cluster starts one more series of retries, and a series that
+            # ends starts the next. Only those that end at the same moment are merged into one.
+            await asyncio.sleep(MERGE_EVERY - time.time() % MERGE_EVERY)
+            return 0
+        pace.next_call = time.monotonic() + 1
+        return 1
 
     def _tell(self, preemptor: KnownPod, verdict: Verdict) -> None:
         about = Reference("v1", "Pod", preemptor.name, preemptor.uid, preemptor.namespace)
@@ -135,7 +147,7 @@ class DisruptionHooks:
 
     async def _eviction(self, request: Request[Raw]) -> Verdict:
         eviction = msgspec.json.decode(request.new or b"{}", type=_Eviction)
-        pod = self._view.pod(request.namespace, request.name)
+        pod = await self._evicted(request)
         if pod is None:
             return Verdict()
         reason, now = eviction.metadata.annotations.get("reason", ""), time.time()
@@ -149,6 +161,17 @@ class DisruptionHooks:
         record(self._replica, request, verdict, Pod(ManagedMetadata(name=pod.name), spec))
         return verdict
 
+    async def _evicted(self, request: Request[Raw]) -> KnownPod | None:
+        """An Eviction carries no pod. Where the verdict may turn on it, the view is not enough."""
+        space = self._view.namespaces.get(request.namespace)
+        limited = space and any(each.thresholds for each in space.policies)
+        if limited or request.namespace in self._steering.budgets:
+            path = path_of("Pod", request.namespace, request.name)
+            with suppress(ApiError):
+                body = await self._replica.client.call("GET", path, timeout=CALL_WITHIN)
+                return known_pod(await decode(_pod, body))
+        return self._view.pod(request.namespace, request.name)
+
     async def _make_way(self, pod: KnownPod, dry_run: bool, now: float) -> list[Finding]:
         """Under our budget and one of its own, a pod's eviction would fail for good, with a 500."""
         steering = self._steering
@@ -157,7 +180,7 @@ class DisruptionHooks:
         at_risk = pod.namespace in steering.budgets and may_cover(self._view, pod, now)
         if (covered(pod) or at_risk) and not dry_run:
             with suppress(TimeoutError):
-                await asyncio.wait_for(steering.lift(pod), LIFT_WITHIN)
+                await asyncio.wait_for(steering.lift(pod), CALL_WITHIN)
         if not in_the_way:
             return []
         message = (

@@ -68,7 +68,7 @@ def test_a_named_caller_evicts_only_plain_pods_below_its_threshold(scene):
 
     assert evict(scene.api, urgent)
     scene.api.patch(guarded, {"metadata": {"annotations": {EVICT_ANNOTATION: ""}}}).check()
-    wait_for(lambda: evict(caller, guarded))
+    assert evict(caller, guarded)
 
 
 def test_an_eviction_lifts_our_budget_unless_it_is_a_dry_run(scene):
@@ -82,7 +82,7 @@ def test_an_eviction_lifts_our_budget_unless_it_is_a_dry_run(scene):
     reply = evict(scene.api, guarded)
     assert (reply.status, reply.headers.get("Retry-After")) == (429, None)
     assert covered(scene) == ["other"]
-    wait_for(lambda: evict(scene.api, guarded))
+    assert evict(scene.api, guarded)
     assert untouched(scene, other)
 
 

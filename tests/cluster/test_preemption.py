@@ -1,10 +1,12 @@
 """Protection against the real scheduler."""
 
+import subprocess
+import sys
 import time
 
 import pytest
 
-from tests.builders import deployment, node, pod, policy, priority_class
+from tests.builders import deployment, node, pod, policy, priority_class, stateful_set
 from tests.cluster.contention import (
     add_classes,
     bound,
@@ -20,6 +22,7 @@ from tests.cluster.harness import Cluster, cluster_fixture, wait_for
 from webhook.commands.sandbox.control_plane import SCHEDULER
 from webhook.model.names import NON_PREEMPTIBLE_LABEL, POLICY_ANNOTATION, STEERING_LABEL
 
+lone = cluster_fixture("function")
 pair = cluster_fixture("function", replicas=2)
 
 
@@ -47,6 +50,7 @@ def test_with_only_protected_victims_the_scheduler_is_slowed_and_goes_on_with_ot
     assert event["involvedObject"]["uid"] == urgent["metadata"]["uid"]
     assert 'PriorityClass "guarded" is non-preemptible' in event["message"]
     times = refusals(scene, guarded, at_least=6)
+    assert scene.metric("tierguard_findings_total", rule="nonPreemptible") >= 6
     assert len(times) - 1 <= 2 * (times[-1] - times[0])
 
     scene.given(node("new", cpu=1))
@@ -113,8 +117,12 @@ def test_plain_pods_bind_in_priority_order_and_a_higher_one_preempts(scene):
 @pytest.mark.parametrize("mode", ["Warn", "Audit"])
 def test_outside_enforce_mode_a_young_pod_is_preempted_and_that_is_recorded(scene, mode):
     scene.apply_ready(policy(select=scene.here, minRuntime="1h", mode=mode))
-    full_node(scene, "young", "plain")
+    scene.given(node("young", cpu=1), stateful_set("job", pod(None, "plain", cpu=1)))
+    wait_for(lambda: scene.api.list("Pod", fieldSelector="status.phase=Running"))
     assert bound(scene, create(scene, "urgent", "urgent")) == "young"
+    if mode == "Warn":
+        [event] = wait_for(lambda: scene.api.list("Event", fieldSelector="reason=WouldBeRefused"))
+        assert event["involvedObject"]["kind"] == "StatefulSet"
     [record] = wait_for(lambda: scene.audit(user=SCHEDULER, operation="DELETE", decision="allow"))
     assert [(each["rule"], each["mode"]) for each in record["findings"]] == [("minRuntime", mode)]
     assert budgets(scene) == []
@@ -169,6 +177,17 @@ def test_a_decoy_of_high_priority_does_not_make_protection_yield(scene):
     create(scene, "urgent", "urgent")
     assert refusals(scene, guarded, at_least=3)
     assert untouched(scene, guarded)
+
+
+def test_switching_off_during_contention_leaves_nothing_that_holds_a_pod_back(lone):
+    add_classes(lone)
+    guarded = full_node(lone, "guarded", "guarded")
+    create(lone, "urgent", "urgent")
+    wait_for(lambda: covered(lone), ["guarded"])
+    command = [sys.executable, "-m", "webhook", "off", "--kubeconfig", lone.kubeconfig]
+    subprocess.run(command, check=True, timeout=60)
+    wait_for(lambda: lone.api.get(guarded), None)
+    assert budgets(lone) == []
 
 
 def test_a_budget_outlives_neither_contention_nor_the_last_replica_though_its_writer_dies(pair):

@@ -19,7 +19,7 @@ from webhook.cluster.paths import path_of
 from webhook.cluster.proofs import MARKER_POD
 from webhook.cluster.replica import Replica
 from webhook.cluster.waking import Alarm
-from webhook.cluster.watches import Watch
+from webhook.cluster.watches import Watch, list_all
 from webhook.decisions.namespaces import NamespaceView
 from webhook.decisions.preemptors import Preemptors
 from webhook.decisions.steering import COVERED, covered, lifted, plan
@@ -29,12 +29,16 @@ from webhook.model.shapes import KnownPod
 
 NAME: Final = "tierguard-steering"
 MANAGED_BY: Final = "app.kubernetes.io/managed-by"
+OUR_BUDGETS: Final = {"labelSelector": f"{MANAGED_BY}=tierguard"}
+_QUERY: Final = OUR_BUDGETS | {"fieldSelector": f"metadata.name={NAME}"}
 EXPIRES: Final = f"{GROUP}/expires"
 LIFETIME: Final = 15
 RENEW_EVERY: Final = 5
 # An expiry further ahead than this was written by a tenant, or by a replica with a wrong clock.
 LONGEST_LIFE: Final = 45
 CHECK_EVERY: Final = 0.5
+# On a large cluster, planning takes no more than this share of a replica's time.
+DUTY: Final = 0.1
 CONCURRENT_WRITES: Final = 8
 # Bounds a pass, so that a node that is cordoned meanwhile does not wait for a large namespace.
 COVERS_PER_PASS: Final = 200
@@ -76,6 +80,8 @@ class Steering:
         self._alarm = Alarm()
         self._writers = asyncio.Semaphore(CONCURRENT_WRITES)
         self._prompted = 0
+        # Seconds of this pass.
+        self._planning = 0.0
 
     def contend(self, preemptor: KnownPod) -> None:
         """Notes that a preemption for this pod has just been refused."""
@@ -92,21 +98,26 @@ class Steering:
         await self._attempt(self._patch_pod(pod, metadata))
 
     async def run(self) -> None:
-        query = {"labelSelector": f"{MANAGED_BY}=tierguard"}
-        query["fieldSelector"] = f"metadata.name={NAME}"
-        watch = Watch(self._client, PodDisruptionBudget, self._put, self._remove, query=query)
+        watch = Watch(self._client, PodDisruptionBudget, self._put, self._remove, query=_QUERY)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
             await watch.synced.wait()
             try:
                 while True:
+                    self._planning = 0
                     await self._pass(time.time())
+                    await asyncio.sleep(min(self._planning / DUTY, RENEW_EVERY))
                     await self._alarm.sleep(CHECK_EVERY)
             finally:
-                # This may be the last replica. If it is not, another writes them again.
                 with suppress(TimeoutError):
-                    async with asyncio.timeout(LEAVE_WITHIN):
-                        await self._write([self._delete(each) for each in self.budgets.values()])
+                    await asyncio.wait_for(self._attempt(self._leave()), LEAVE_WITHIN)
+
+    async def _leave(self) -> None:
+        """This may be the last replica. If it is not, another writes the budgets again."""
+        # The watch may not have shown one that was written a moment ago.
+        stored = list_all(self._client, PodDisruptionBudget, query=_QUERY)
+        paths = [_path(each.metadata.namespace, NAME) async for each in stored]
+        await self._write([self._client.call("DELETE", path) for path in paths])
 
     def _put(self, budget: PodDisruptionBudget) -> None:
         self.budgets[budget.metadata.namespace] = budget
@@ -168,7 +179,9 @@ class Steering:
         self, space: NamespaceView, priority: int | None, until: int, now: float
     ) -> tuple[list[Coroutine[Any, Any, object]], list[KnownPod]]:
         """The writes that a namespace needs at once, and its pods that are yet to be covered."""
+        started = time.monotonic()
         steps, budget = plan(self._view, space, priority, now), self.budgets.get(space.name)
+        self._planning += time.monotonic() - started
         if budget is None and not steps.contended:
             return [], []
         writes = [self._label(pod, None) for pod in steps.uncover]

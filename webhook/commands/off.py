@@ -10,14 +10,13 @@ import yaml
 
 from webhook.cluster.client import APPLY_PATCH, STRATEGIC_PATCH, ApiError, Client
 from webhook.cluster.paths import path_of
+from webhook.cluster.steering import OUR_BUDGETS, PodDisruptionBudget
 from webhook.cluster.watches import list_all
 from webhook.data import MANIFESTS
 from webhook.model.names import QUEUE_GATE
-from webhook.model.objects import Resource
 from webhook.model.pods import Gate, Pod
 
 CONFIGURATIONS: Final = ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
-OUR_BUDGETS: Final = {"labelSelector": "app.kubernetes.io/managed-by=tierguard"}
 UNBOUND: Final = {"fieldSelector": "spec.nodeName="}
 UNGATE: Final = {"spec": {"schedulingGates": [{"name": QUEUE_GATE, "$patch": "delete"}]}}
 # API servers learn of a change to admission by a watch, in about this many seconds.
@@ -25,10 +24,6 @@ TAKES_EFFECT: Final = 1.0
 PATIENCE: Final = 15.0
 AT_ONCE: Final = 16
 NOT_FOUND: Final = 404
-
-
-class PodDisruptionBudget(Resource, frozen=True):
-    pass
 
 
 class Sweep:

@@ -8,7 +8,6 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw, Struct
 
-from webhook.cluster.client import ApiError
 from webhook.cluster.decoding import decode
 from webhook.cluster.events import Reference
 from webhook.cluster.paths import path_of
@@ -17,10 +16,10 @@ from webhook.cluster.steering import Steering
 from webhook.decisions import protection
 from webhook.decisions.preemptors import marking_scheduler
 from webhook.decisions.steering import covered, may_cover
-from webhook.edge.recording import record
+from webhook.edge.recording import record, tell_owner
 from webhook.model.names import DEFAULT_SCHEDULER
-from webhook.model.objects import ENFORCE, Fields, ManagedMetadata, Resource
-from webhook.model.pods import Pod, PodSpec
+from webhook.model.objects import ENFORCE, Fields, Resource
+from webhook.model.pods import Pod
 from webhook.model.quantities import quote
 from webhook.model.requests import Finding, Request, Verdict
 from webhook.model.shapes import KnownPod, known_pod
@@ -79,8 +78,12 @@ class DisruptionHooks:
             if scheduler is None or marked.conditions == victim.conditions:
                 return Verdict()
         verdict = await self._preemption(victim, scheduler or DEFAULT_SCHEDULER, request.dry_run)
-        record(self._replica, request, verdict, request.old)
+        self._report(request, verdict, request.old)
         return verdict
+
+    def _report(self, request: Request[Any], verdict: Verdict, pod: Pod) -> None:
+        record(self._replica, request, verdict, pod)
+        tell_owner(self._replica, request, verdict, pod)
 
     def _from_scheduler(self, request: Request[Any]) -> bool:
         return request.caller.username in self._view.settings.scheduler_users
@@ -147,9 +150,13 @@ class DisruptionHooks:
 
     async def _eviction(self, request: Request[Raw]) -> Verdict:
         eviction = msgspec.json.decode(request.new or b"{}", type=_Eviction)
-        pod = await self._evicted(request)
-        if pod is None:
+        # An Eviction carries no pod, and the view may not show its newest labels and annotations.
+        async with asyncio.timeout(CALL_WITHIN):
+            body = await self._replica.client.get(path_of("Pod", request.namespace, request.name))
+        if body is None:
             return Verdict()
+        stored = await decode(_pod, body)
+        pod = known_pod(stored)
         reason, now = eviction.metadata.annotations.get("reason", ""), time.time()
         verdict = protection.judge_eviction(self._view, pod, request.caller, reason, now)
         # The API server leaves this kind of dry run out of the request's own field.
@@ -157,20 +164,8 @@ class DisruptionHooks:
             request = msgspec.structs.replace(request, dry_run=True)
         if verdict.allowed and self._view.settings.max_mode == ENFORCE:
             verdict.findings += await self._make_way(pod, request.dry_run, now)
-        spec = PodSpec(priority_class_name=pod.shape.class_name, priority=pod.shape.priority)
-        record(self._replica, request, verdict, Pod(ManagedMetadata(name=pod.name), spec))
+        self._report(request, verdict, stored)
         return verdict
-
-    async def _evicted(self, request: Request[Raw]) -> KnownPod | None:
-        """An Eviction carries no pod. Where the verdict may turn on it, the view is not enough."""
-        space = self._view.namespaces.get(request.namespace)
-        limited = space and any(each.thresholds for each in space.policies)
-        if limited or request.namespace in self._steering.budgets:
-            path = path_of("Pod", request.namespace, request.name)
-            with suppress(ApiError):
-                body = await self._replica.client.call("GET", path, timeout=CALL_WITHIN)
-                return known_pod(await decode(_pod, body))
-        return self._view.pod(request.namespace, request.name)
 
     async def _make_way(self, pod: KnownPod, dry_run: bool, now: float) -> list[Finding]:
         """Under our budget and one of its own, a pod's eviction would fail for good, with a 500."""

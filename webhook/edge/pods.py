@@ -6,16 +6,15 @@ from contextlib import suppress
 from typing import Final
 
 from webhook.cluster.client import ApiError
-from webhook.cluster.events import Reference
 from webhook.cluster.replica import Replica
 from webhook.decisions import admission, resolution, room
 from webhook.decisions.admission import Assessment
 from webhook.decisions.namespaces import NamespaceView
-from webhook.edge.recording import record
+from webhook.edge.recording import record, tell_owner
 from webhook.ledger.escrow import Outcome
 from webhook.ledger.reservations import Claim
 from webhook.model.accounts import Charge
-from webhook.model.objects import ENFORCE, MODES, WARN, Namespace, PriorityClass
+from webhook.model.objects import ENFORCE, MODES, Namespace, PriorityClass
 from webhook.model.pods import Pod
 from webhook.model.quantities import quote
 from webhook.model.requests import Finding, Request, Verdict
@@ -68,8 +67,8 @@ class PodHooks:
             assessment = await self._persevere(request, pod, space, assessment, started)
         verdict = assessment.verdict
         record(self._replica, request, verdict, pod)
-        if verdict.findings and verdict.allowed and not request.dry_run:
-            self._tell_owner(request, pod, verdict)
+        if verdict.findings:
+            tell_owner(self._replica, request, verdict, pod)
         return verdict
 
     def _current(self, request: Request[Pod], pod: Pod) -> NamespaceView | None:
@@ -176,15 +175,6 @@ class PodHooks:
         verdict = Verdict([Finding("Tierguard", 0, "namespace", strictest, message)])
         record(self._replica, request, verdict, pod)
         return verdict
-
-    def _tell_owner(self, request: Request[Pod], pod: Pod, verdict: Verdict) -> None:
-        """A controller throws warnings away, so its object gets an Event."""
-        warned = [each.message for each in verdict.findings if each.mode == WARN]
-        if warned and (owner := pod.metadata.controller):
-            about = Reference(
-                owner.api_version, owner.kind, owner.name, owner.uid, request.namespace
-            )
-            self._replica.events.send(about, "WouldBeRefused", f"(Warn mode) {warned[0]}")
 
 
 def _claim(request: Request[Pod], pod: Pod, space: NamespaceView, of: Assessment) -> Claim:

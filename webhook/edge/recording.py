@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from webhook.cluster.events import Reference
 from webhook.cluster.replica import Replica
+from webhook.model.objects import WARN
 from webhook.model.pods import Pod
 from webhook.model.requests import Request, Verdict
 from webhook.telemetry.audit import FORMAT, Decision
@@ -40,3 +42,12 @@ def record(
         line.priority = pod.spec.priority or 0
     replica.audit.write(line)
     replica.metrics.decided(resource, decision, verdict)
+
+
+def tell_owner(replica: Replica, request: Request[Any], verdict: Verdict, pod: Pod) -> None:
+    """A controller throws warnings away, so its object gets an Event."""
+    warned = [each.message for each in verdict.findings if each.mode == WARN]
+    owner = pod.metadata.controller
+    if warned and owner and verdict.allowed and not request.dry_run:
+        about = Reference(owner.api_version, owner.kind, owner.name, owner.uid, request.namespace)
+        replica.events.send(about, "WouldBeRefused", f"(Warn mode) {warned[0]}")

@@ -237,9 +237,10 @@ def test_a_clean_shutdown_hands_back_its_grants_and_the_leadership(own_trio):
     leaving = next(each for each in own_trio.replicas if is_leader(own_trio, each))
     own_trio.balancer.direct(leaving)
     assert all(burst(own_trio, 20, threads=4))
+    # The API server's idle connections to it are still open.
     own_trio.balancer.remove(leaving)
-    own_trio.balancer.direct(None)
     assert leaving.stop() == 0
+    own_trio.balancer.direct(None)
     assert '"entries":{}' in own(own_trio).get(RECORD)["data"]["record"]
     assert all(burst(own_trio, 180))
     wait_for(lambda: any(is_leader(own_trio, x) for x in own_trio.replicas if x.running), timeout=5)

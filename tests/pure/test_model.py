@@ -44,7 +44,9 @@ def test_a_quantity_is_read_exactly_and_rounded_up(text, amount):
     assert parse_quantity(text) == amount
 
 
-@pytest.mark.parametrize("text", ["", "1K", "500mb", "NaN", "1_000", "1 ", "1\n", "Gi", "1e", "١"])
+@pytest.mark.parametrize(
+    "text", ["", "1K", "500mb", "NaN", "1_000", "1 ", "1\n", "Gi", "1e", "\u0661"]
+)
 def test_what_kubernetes_refuses_is_not_a_quantity(text):
     with pytest.raises(ValueError, match="is not a quantity"):
         parse_quantity(text)

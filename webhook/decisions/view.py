@@ -175,7 +175,7 @@ class View:
         """One of our objects as it would apply here. It does not change the view."""
         old = self.rules.get(f"{type(stored).__name__}/{stored.metadata.name}")
         remembered = stored.status.resolved_levels
-        if old is not None and old.uid == stored.metadata.uid:
+        if old is not None and stored.metadata.uid in ("", old.uid):
             remembered = remembered | old.levels
         mode = self.settings.capped(stored.spec.mode)
         return RULES[type(stored)](stored, mode, self.classes, remembered)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, Final
 
+from webhook.cluster.claims import Claims
 from webhook.cluster.client import Client
 from webhook.cluster.events import Events
 from webhook.cluster.keeper import Keeper
@@ -13,6 +14,7 @@ from webhook.cluster.leadership import Leadership
 from webhook.cluster.leases import Leases
 from webhook.cluster.membership import Membership
 from webhook.cluster.mirror import Mirror
+from webhook.cluster.slices import Slicer
 from webhook.cluster.watches import Watch
 from webhook.decisions.settings import Settings
 from webhook.decisions.view import View
@@ -38,6 +40,8 @@ class Replica:
         self.keeper = Keeper(client, self.mirror, self.membership, self.ledger)
         self.leadership = Leadership(leases, self.identity)
         self.events = Events(client)
+        self.claims = Claims(client, self.mirror)
+        self.slicer = Slicer()
         # Loops that run on every replica once it is ready.
         self.services: list[Callable[[], Coroutine[Any, Any, None]]] = [self.events.run]
         # Those that run among the services, so that their age is exported too.

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from webhook.cluster.client import ApiError, Client
 from webhook.cluster.replica import Replica
+from webhook.controllers.queues.leader import run_queues
 from webhook.controllers.status import keep_statuses
 from webhook.decisions.settings import Settings
 from webhook.edge import connections, ops
@@ -62,6 +63,7 @@ class Application:
         async with await Client.connect(options.kubeconfig, options.context) as client:
             replica = Replica(client, options.settings, AuditLog(options.audit_log))
             replica.leadership.controllers.append(partial(keep_statuses, replica))
+            replica.leadership.controllers.append(partial(run_queues, replica))
             replica.services.append(_freeze_heap)
             self._reviews = Reviews(replica, Hooks(replica))
             _open_ports(replica, options)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from webhook.decisions import resolution, room
 from webhook.decisions.namespaces import DAEMON_SET, EXEMPT, TENANT, NamespaceView
+from webhook.decisions.queueing import gating
 from webhook.decisions.view import View
 from webhook.model.accounts import Charge
 from webhook.model.names import NON_PREEMPTIBLE_LABEL, STEERING_LABEL
@@ -53,6 +54,9 @@ def mutate(view: View, space: NamespaceView, caller: Caller, pod: Pod) -> tuple[
         # Another webhook may yet put it right. If none does, `assess` refuses it.
         return pod, verdict
     changed = resolution.with_class(pod, found)
+    if space.queue:
+        changed = gating.enqueued(space.queue, changed, creator_of(space, caller, pod) == TENANT)
+        verdict.patch += gating.gate_patch(pod, changed)
     labels = pod.metadata.labels
     if NON_PREEMPTIBLE_LABEL in labels and not found.non_preemptible:
         verdict.warnings.append(
@@ -77,8 +81,11 @@ def assess(
         return assessment
     if old is None:
         findings += _check_priority(view, space, pod)
+        if space.queue:
+            findings += gating.check_new(space.queue, pod, creator == TENANT)
     elif caller.username != view.settings.own_user:
         findings += _check_labels_kept(view, pod, old)
+        findings += gating.check_gate_kept(pod, old, view.settings.max_mode)
     findings += _check_room(view, space, pod, assessment)
     if old is not None:
         return assessment

@@ -5,6 +5,7 @@ from typing import Final
 from msgspec import Struct
 
 from webhook.decisions.policies import Policy
+from webhook.decisions.queueing.queues import Queue
 from webhook.decisions.quotas import Quota, Tier
 from webhook.decisions.rules import Rule
 from webhook.decisions.scoped import ScopedQuota
@@ -34,7 +35,7 @@ class Meter(Struct, frozen=True):
 class NamespaceView:
     __slots__ = (
         *("_meters", "exempt", "known", "labels", "name", "pods", "policies"),
-        *("quotas", "resource_quotas", "rules", "scoped", "shapes"),
+        *("queue", "quotas", "resource_quotas", "rules", "scoped", "shapes"),
     )
 
     def __init__(self, name: str, exempt: bool) -> None:
@@ -51,12 +52,16 @@ class NamespaceView:
         self.policies: tuple[Policy, ...] = ()
         self.quotas: tuple[Quota, ...] = ()
         self.scoped: tuple[ScopedQuota, ...] = ()
+        # The one that takes its pods.
+        self.queue: Queue | None = None
         self._meters: dict[int, tuple[Meter, ...]] = {}
 
     def set_rules(self, rules: list[Rule]) -> None:
         """Moves its pods' charges to the accounts of these rules, and of its ResourceQuotas."""
         self.rules = tuple(sorted(rules, key=lambda rule: (rule.name, rule.kind)))
         self.policies = tuple(rule for rule in self.rules if isinstance(rule, Policy))
+        queues = (rule for rule in self.rules if isinstance(rule, Queue) and rule.mode == ENFORCE)
+        self.queue = None if self.exempt else next(queues, None)
         quotas = tuple(rule for rule in self.rules if isinstance(rule, Quota))
         scoped = tuple(each for _, each in sorted(self.resource_quotas.items()) if each.charged)
         if (quotas, scoped) == (self.quotas, self.scoped):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from webhook.decisions.namespaces import NAME_LABEL, NamespaceView
 from webhook.decisions.nodes import Nodes
 from webhook.decisions.policies import Policy
+from webhook.decisions.queueing.queues import Queue
 from webhook.decisions.quotas import Quota
 from webhook.decisions.rules import Rule
 from webhook.decisions.scoped import ScopedQuota
@@ -27,6 +28,7 @@ from webhook.model.objects import (
     ResourceQuota,
 )
 from webhook.model.pods import Pod
+from webhook.model.queues import PodQueue
 from webhook.model.selectors import Selector, selects
 from webhook.model.shapes import KnownPod, known_pod, shared
 
@@ -34,6 +36,7 @@ from webhook.model.shapes import KnownPod, known_pod, shared
 RULES: Final[dict[type[Resource], Callable[..., Rule]]] = {
     PriorityPolicy: Policy,
     PriorityQuota: Quota,
+    PodQueue: Queue,
 }
 # Any order gives the same view. This one gives it with the least work.
 KINDS: Final[tuple[type[Resource], ...]] = (
@@ -74,6 +77,10 @@ class View:
     @property
     def quotas(self) -> list[Quota]:
         return [rule for _, rule in sorted(self.rules.items()) if isinstance(rule, Quota)]
+
+    @property
+    def queues(self) -> list[Queue]:
+        return [rule for _, rule in sorted(self.rules.items()) if isinstance(rule, Queue)]
 
     def load(self, objects: Iterable[Resource]) -> None:
         for each in sorted(objects, key=lambda each: KINDS.index(type(each))):

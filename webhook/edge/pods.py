@@ -11,6 +11,7 @@ from webhook.decisions import admission, resolution, room
 from webhook.decisions.admission import Assessment
 from webhook.decisions.namespaces import NamespaceView
 from webhook.edge.recording import record, tell_owner
+from webhook.edge.resizes import Resizes
 from webhook.ledger.escrow import Outcome
 from webhook.ledger.reservations import Claim
 from webhook.model.accounts import Charge
@@ -41,6 +42,7 @@ class PodHooks:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self._view, self._ledger = replica.view, replica.ledger
+        self._resizes = Resizes(replica)
 
     async def mutate(self, request: Request[Pod]) -> Verdict:
         pod = request.new
@@ -62,6 +64,10 @@ class PodHooks:
         known = space.pods.get(pod.metadata.name)
         if known and request.old is None and await self._exists(request, pod):
             return self._duplicate(request, pod)
+        resized = request.sub_resource == "resize" and request.old
+        if resized and (findings := await self._resizes.check(pod, resized, request.dry_run)):
+            record(self._replica, request, verdict := Verdict(findings), pod)
+            return verdict
         assessment = admission.assess(self._view, space, request.caller, pod, request.old)
         if not (assessment.verdict.allowed and self._reserve(request, pod, space, assessment)):
             assessment = await self._persevere(request, pod, space, assessment, started)

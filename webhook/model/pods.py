@@ -20,6 +20,7 @@ class Container(Fields, frozen=True):
 
 class NodeTerm(Fields, frozen=True):
     match_expressions: Selector = ()
+    match_fields: Selector = ()
 
 
 class NodeTerms(Fields, frozen=True):

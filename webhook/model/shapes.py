@@ -7,13 +7,14 @@ from typing import Final
 from msgspec import Struct
 from msgspec.structs import replace
 
-from webhook.model.names import GROUP, NON_PREEMPTIBLE_LABEL, PREEMPT_LOWER
+from webhook.model.names import GROUP, NON_PREEMPTIBLE_LABEL, PREEMPT_LOWER, QUEUE_GATE
 from webhook.model.objects import Condition
 from webhook.model.pods import Affinity, Pod, PodSpec
 from webhook.model.selectors import Placement, having
 from webhook.model.usage import COMPUTE_KEYS, OBJECT_ONLY, Usage, usage_of
 
 EVICT_ANNOTATION: Final = "descheduler.alpha.kubernetes.io/evict"
+MIRROR_ANNOTATION: Final = "kubernetes.io/config.mirror"
 _OURS: Final = f"{GROUP}/"
 
 
@@ -67,9 +68,22 @@ class KnownPod(Struct, frozen=True, gc=False):
     scheduler: str = ""
     # Why the scheduler has not placed it. None if it is placed, or is yet to be tried.
     unscheduled: str | None = None
+    # A mirror or DaemonSet pod, by signs that cannot be added to a pod once it is stored.
+    node_agent: bool = False
+    # As JSON, and only behind our gate, since the release must repeat them.
+    tolerations: bytes = b""
 
     def label(self, key: str) -> str | None:
-        return next((value for name, value in self.labels if name == key), None)
+        for name, value in self.labels:
+            if name == key:
+                return value
+        return None
+
+    def condition(self, kind: str) -> Condition | None:
+        for each in self.conditions:
+            if each.type == kind:
+                return each
+        return None
 
     @property
     def non_preemptible(self) -> bool:
@@ -117,6 +131,7 @@ def known_pod(pod: Pod) -> KnownPod:
         grace = metadata.deletion_grace_period_seconds or 0
         charge_ends = metadata.deletion_timestamp.timestamp() + grace
     owner = metadata.controller
+    gates = tuple([intern(gate.name) for gate in spec.scheduling_gates])
     return KnownPod(
         intern(metadata.namespace),
         metadata.name,
@@ -131,13 +146,22 @@ def known_pod(pod: Pod) -> KnownPod:
         status.nominated_node_name,
         () if spec.host_network else tuple([each.ip for each in status.addresses]),
         intern(owner.kind) if owner else "",
-        tuple([intern(gate.name) for gate in spec.scheduling_gates]),
+        gates,
         our_labels(metadata.labels),
         conditions,
         EVICT_ANNOTATION in metadata.annotations,
         intern(spec.scheduler_name),
         unscheduled,
+        MIRROR_ANNOTATION in metadata.annotations
+        or (owner is not None and owner.kind == "DaemonSet" and _names_its_node(spec)),
+        bytes(spec.tolerations) if QUEUE_GATE in gates else b"",
     )
+
+
+def _names_its_node(spec: PodSpec) -> bool:
+    affinity = (spec.affinity or Affinity()).node_affinity
+    terms = affinity.required_during_scheduling_ignored_during_execution.node_selector_terms
+    return any(term.match_fields for term in terms or ())
 
 
 def our_labels(labels: dict[str, str]) -> tuple[tuple[str, str], ...]:

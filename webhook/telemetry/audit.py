@@ -20,6 +20,16 @@ MAX_BUFFERED_BYTES: Final = 32 * 1024 * 1024
 log = logging.getLogger(__name__)
 
 
+class QueueAction(Struct, gc=False, omit_defaults=True):
+    """What the queue of this name did with a pod."""
+
+    name: str
+    action: str
+    flavor: str = ""
+    message: str = ""
+    preemptor: str = ""
+
+
 class Decision(Struct, gc=False, rename="camel", omit_defaults=True):
     v: int
     time: str
@@ -37,6 +47,7 @@ class Decision(Struct, gc=False, rename="camel", omit_defaults=True):
     priority: int | None = None
     old_spec: Any = None
     new_spec: Any = None
+    queue: QueueAction | None = None
 
 
 class Gap(Struct):

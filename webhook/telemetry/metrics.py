@@ -1,7 +1,7 @@
 """Counts that the admission path keeps. Plain numbers, since every review pays for them."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container
 from typing import Final
 
@@ -39,6 +39,9 @@ class Metrics:
         # By cause. They start at zero, so that an alert on their increase sees the first.
         self.failed_reviews = Counter(unreadable=0, oversized=0, internal=0)
         self.refused_connections = 0
+        # By queue and action; and by queue, the seconds that its admitted pods have waited.
+        self.queue_actions: Counter[tuple[str, str]] = Counter()
+        self.queue_wait: defaultdict[str, float] = defaultdict(float)
 
     def decided(self, resource: str, decision: str, verdict: Verdict) -> None:
         self.decisions[resource if resource in RESOURCES else "other", decision] += 1

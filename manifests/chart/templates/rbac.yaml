@@ -68,7 +68,7 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [tierguard-ledger]
+    resourceNames: [tierguard-ledger, tierguard-queues]
     verbs: [get, list, watch, update]
   # The ledger's markers: gated pods that never run.
   - apiGroups: [""]

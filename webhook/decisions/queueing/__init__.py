@@ -1,0 +1,1 @@
+"""PodQueue: which pods wait, and the plan that admits them."""

@@ -45,18 +45,16 @@ class PodHooks:
         self._resizes = Resizes(replica)
 
     async def mutate(self, request: Request[Pod]) -> Verdict:
-        pod = request.new
-        if pod is None or request.operation != "CREATE" or request.sub_resource:
+        if request.operation != "CREATE" or request.sub_resource:
             return Verdict()
+        pod = _pod_of(request)
         space = self._current(request, pod) or await self._catch_up(request, pod)
         if space is None:
             return self._unknown_namespace(request, pod)
         return admission.mutate(self._view, space, request.caller, pod)[1]
 
     async def validate(self, request: Request[Pod]) -> Verdict:
-        pod = request.new
-        if pod is None:
-            raise ValueError("the request has no object")
+        pod = _pod_of(request)
         started = time.monotonic()
         space = self._current(request, pod) or await self._catch_up(request, pod)
         if space is None:
@@ -69,6 +67,9 @@ class PodHooks:
             record(self._replica, request, verdict := Verdict(findings), pod)
             return verdict
         assessment = admission.assess(self._view, space, request.caller, pod, request.old)
+        if min(assessment.shape.usage.values()) < 0:
+            # The API server refuses such a pod before it asks us. Reserved, it would make room.
+            raise ValueError("the pod asks for a negative amount")
         if not (assessment.verdict.allowed and self._reserve(request, pod, space, assessment)):
             assessment = await self._persevere(request, pod, space, assessment, started)
         verdict = assessment.verdict
@@ -181,6 +182,12 @@ class PodHooks:
         verdict = Verdict([Finding("Tierguard", 0, "namespace", strictest, message)])
         record(self._replica, request, verdict, pod)
         return verdict
+
+
+def _pod_of(request: Request[Pod]) -> Pod:
+    if request.new is None:
+        raise ValueError("the request has no object")
+    return request.new
 
 
 def _claim(request: Request[Pod], pod: Pod, space: NamespaceView, of: Assessment) -> Claim:

@@ -44,10 +44,12 @@ def reply(uid: str, verdict: Verdict) -> bytes:
 
 
 def _refusal(verdict: Verdict) -> dict[str, Any]:
-    messages = [each.message for each in verdict.findings if each.mode == ENFORCE]
+    refusals = [each for each in verdict.findings if each.mode == ENFORCE]
     # Clients retry on "exceeded quota", so a refusal that no retry can mend must not say it.
-    lasting = [each for each in messages if not each.startswith("exceeded quota: ")]
-    shown = (lasting or messages)[:MAX_FINDINGS]
+    causes = [x for x in refusals if not x.message.startswith("exceeded quota: ")] or refusals
+    # The API server's own wording names only one ResourceQuota.
+    further = [each for each in causes if each.source.startswith("ResourceQuota/")][1:]
+    shown = [each.message for each in causes if each not in further][:MAX_FINDINGS]
     status = {
         "code": verdict.code,
         "reason": _REASONS[verdict.code],

@@ -5,6 +5,7 @@ names: `pod("a", "batch", cpu=1, nodeName="n1")`. A level is a class's name or a
 """
 
 import itertools
+import uuid
 
 from webhook.model.names import API_VERSION, POLICY_ANNOTATION
 
@@ -172,3 +173,22 @@ def disruption_budget(name, select, **spec):
 def eviction(of, **fields):
     """For `api.post(of, "eviction", eviction(of))`."""
     return manifest("policy/v1", "Eviction", of["metadata"]["name"], **fields)
+
+
+def review(of, namespace="default", **fields):
+    """The AdmissionReview for creating the pod `of`. `fields` replace those of its request."""
+    request = {
+        "uid": str(uuid.uuid4()),
+        "kind": {"group": "", "version": "v1", "kind": "Pod"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"},
+        "name": of["metadata"]["name"],
+        "namespace": namespace,
+        "operation": "CREATE",
+        "userInfo": {"username": "alice"},
+        **fields,
+    }
+    metadata = {"uid": str(uuid.uuid4())} | of["metadata"] | {"namespace": namespace}
+    # Last, as the API server writes it.
+    request["object"] = request.pop("object", of | {"metadata": metadata})
+    envelope = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+    return envelope | {"request": request}

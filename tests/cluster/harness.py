@@ -172,6 +172,11 @@ class Cluster(Sandbox):
         assert result.returncode == 0 or not check, result.stderr
         return result
 
+    def review(self, route, pod, **fields):
+        """Sends a replica the review of a pod's creation directly, and returns its reply."""
+        body = builders.review(pod, self.namespace, **fields)
+        return self.replica.hooks.request("POST", route, body)
+
     def audit(self, **fields):
         """The audit records with these fields that any replica has written during this test."""
         return [

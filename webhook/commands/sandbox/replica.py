@@ -44,6 +44,11 @@ class Replica(Process):
     def wait_ready(self) -> None:
         self.wait_until(lambda: self.ops.answers("/readyz"), f"{self.name} to be ready")
 
+    def terminate(self) -> None:
+        # It would spend seconds waiting for our own idle connections.
+        self.hooks.close()
+        super().terminate()
+
     def audit_records(self, offset: int = 0) -> list[Json]:
         """The complete lines of the audit log, from the byte at `offset`."""
         with self.audit_log.open("rb") as log:

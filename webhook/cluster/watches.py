@@ -174,6 +174,7 @@ class Watch(Generic[Kind]):
                 await self._share()
         self.position, self.listed_from = version, asked
         self.lists += 1
+        log.info("listed %s in %.1f s", self._path, time.monotonic() - asked)
         self.on_list(version)
         self.synced.set()
 

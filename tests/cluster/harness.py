@@ -178,12 +178,12 @@ class Cluster(Sandbox):
         return self.replica.hooks.request("POST", route, body)
 
     def audit(self, **fields):
-        """The audit records with these fields that any replica has written during this test."""
+        """The decisions, or with `event` other records, with these fields, from this test."""
         return [
             record
             for replica in self.replicas
             for record in replica.audit_records(self._offsets.get(replica.audit_log, 0))
-            if all(record.get(key) == value for key, value in fields.items())
+            if all(record.get(key) == value for key, value in ({"event": None} | fields).items())
         ]
 
     def metric(self, name, replica=None, /, **labels):

@@ -21,6 +21,7 @@ from webhook.edge.hooks import Hooks
 from webhook.edge.reviews import Message, Receive, Reviews, Send
 from webhook.edge.tls import Certificate
 from webhook.telemetry.audit import AuditLog
+from webhook.telemetry.history import History
 
 DRAIN: Final = 20
 
@@ -64,6 +65,7 @@ class Application:
             replica = Replica(client, options.settings, AuditLog(options.audit_log))
             replica.leadership.controllers.append(partial(keep_statuses, replica))
             replica.leadership.controllers.append(partial(run_queues, replica))
+            replica.services.append(History(replica.view, replica.audit).run)
             replica.services.append(_freeze_heap)
             self._reviews = Reviews(replica, Hooks(replica))
             _open_ports(replica, options)

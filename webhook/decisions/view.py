@@ -65,6 +65,8 @@ class View:
         self.pod_listeners: list[Callable[[KnownPod | None, KnownPod | None], None]] = []
         # Called after a rule, or the set of rules on a namespace, has changed.
         self.rule_listeners: list[Callable[[list[NamespaceView]], None]] = []
+        # Called with the kind and name of anything else that is put, or with None removed.
+        self.object_listeners: list[Callable[[type[Resource], str, Resource | None], None]] = []
         self._stored: dict[str, Any] = {}
         self._labelled: dict[tuple[str, str], list[NamespaceView]] = {}
         self._charge_ends: list[tuple[float, str, str]] = []
@@ -90,6 +92,7 @@ class View:
         match stored:
             case Pod():
                 self.put_pod(known_pod(stored))
+                return
             case Node():
                 self.nodes.put(stored)
             case Namespace():
@@ -103,8 +106,12 @@ class View:
                 self._put_resource_quota(stored)
             case _:
                 self._put_rule(stored)
+        for listener in self.object_listeners:
+            listener(type(stored), stored.metadata.name, stored)
 
     def remove(self, kind: type[Resource], namespace: str, name: str) -> None:
+        for listener in self.object_listeners if kind is not Pod else ():
+            listener(kind, name, None)
         if kind is Node:
             self.nodes.remove(name)
         elif kind is PriorityClass:

@@ -73,7 +73,7 @@ class PodHooks:
         if not (assessment.verdict.allowed and self._reserve(request, pod, space, assessment)):
             assessment = await self._persevere(request, pod, space, assessment, started)
         verdict = assessment.verdict
-        record(self._replica, request, verdict, pod)
+        record(self._replica, request, verdict, pod, assessment=assessment)
         if verdict.findings:
             tell_owner(self._replica, request, verdict, pod)
         return verdict

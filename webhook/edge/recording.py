@@ -4,10 +4,12 @@ from typing import Any
 
 from webhook.cluster.events import Reference
 from webhook.cluster.replica import Replica
+from webhook.decisions.admission import Assessment
 from webhook.model.objects import WARN
 from webhook.model.pods import Pod
 from webhook.model.requests import Request, Verdict
 from webhook.telemetry.audit import FORMAT, Decision
+from webhook.telemetry.history import add_pod_facts
 
 
 def record(
@@ -16,6 +18,7 @@ def record(
     verdict: Verdict,
     pod: Pod | None = None,
     specs: tuple[object, object] = (None, None),
+    assessment: Assessment | None = None,
 ) -> None:
     """`pod` is the pod that was decided on, and `specs` are a changed object's old and new spec."""
     resource = request.resource.resource
@@ -40,6 +43,8 @@ def record(
         line.name = pod.metadata.name or pod.metadata.generate_name
         line.priority_class_name = pod.spec.priority_class_name
         line.priority = pod.spec.priority or 0
+        if assessment is not None:
+            add_pod_facts(line, pod, assessment)
     replica.audit.write(line)
     replica.metrics.decided(resource, decision, verdict)
 

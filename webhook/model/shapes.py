@@ -18,8 +18,8 @@ MIRROR_ANNOTATION: Final = "kubernetes.io/config.mirror"
 _OURS: Final = f"{GROUP}/"
 
 
-class Shape(Struct, frozen=True, gc=False, cache_hash=True):
-    """Pods of one shape in one namespace are charged alike."""
+class Shape(Struct, frozen=True, gc=False, cache_hash=True, rename="camel", omit_defaults=True):
+    """Pods of one shape in one namespace are charged alike. The audit log holds it as it is."""
 
     class_name: str
     priority: int

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from webhook.model.requests import Finding
+from webhook.model.shapes import Shape
 
 FORMAT: Final = 1
 FLUSH_EVERY: Final = 0.02
@@ -48,6 +49,16 @@ class Decision(Struct, gc=False, rename="camel", omit_defaults=True):
     old_spec: Any = None
     new_spec: Any = None
     queue: QueueAction | None = None
+    # The rest is what a replay needs, for a pod that is created or whose shape changes.
+    pod_uid: str = ""
+    shape: Shape | None = None
+    # Empty for a tenant.
+    creator: str = ""
+    class_named: bool = False
+    # Of requests and limits for cpu and memory, those that some containers set and others do not.
+    partly_set: tuple[str, ...] = ()
+    # For a pod that is refused, since its controller will try again under another name.
+    owner_uid: str = ""
 
 
 class Gap(Struct):

@@ -144,6 +144,16 @@ class Client:
             raise ApiError(0, f"no answer from {self.host}: {cause}") from None
 
 
+def context_namespace(kubeconfig: str | None, context: str | None) -> str:
+    """The namespace that kubectl would use. Call it once `Client.connect` has succeeded."""
+    named = kubeconfig or os.environ.get("KUBECONFIG")
+    if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return "default"
+    contexts, current = config.list_kube_config_contexts(named)
+    chosen = next(each for each in contexts if each["name"] == context) if context else current
+    return str(chosen["context"].get("namespace") or "default")
+
+
 def _message(status: int, body: bytes) -> str:
     try:
         return msgspec.json.decode(body, type=_Status).message or f"HTTP {status}"

@@ -13,6 +13,7 @@ import msgspec
 from webhook.cluster.client import Client
 from webhook.cluster.paths import path_of
 from webhook.cluster.watches import list_all
+from webhook.decisions.settings import Settings
 from webhook.model.names import GROUP
 from webhook.model.objects import Fields, Resource
 
@@ -20,10 +21,14 @@ LEASE_LIFE: Final = 15
 LEADER: Final = "tierguard-leader"
 REPLICA_PREFIX: Final = "tierguard-replica-"
 RULES_ANNOTATION: Final = f"{GROUP}/rules"
+# For the commands, which judge as the server does.
+SETTINGS_ANNOTATION: Final = f"{GROUP}/settings"
 
 
 class LeaseSpec(Fields, frozen=True):
     holder_identity: str = ""
+    # Only the commands read it: they do not stay long enough to see a Lease change.
+    renew_time: datetime | None = None
 
 
 class Lease(Resource, frozen=True):
@@ -35,10 +40,11 @@ class Lease(Resource, frozen=True):
 
 
 class Leases:
-    def __init__(self, client: Client, namespace: str) -> None:
+    def __init__(self, client: Client, settings: Settings) -> None:
         self.by_name: dict[str, Lease] = {}
         self._client = client
-        self._namespace = namespace
+        self._namespace = settings.namespace
+        self._settings = msgspec.json.encode(settings).decode()
         self._changed: dict[str, tuple[int, float]] = {}
         self._read_from = 0.0
 
@@ -69,9 +75,10 @@ class Leases:
 
     async def write(self, name: str, holder: str, replaces: Lease | None, rules: str = "") -> Lease:
         """Creates it, or compares and swaps. Raises ApiError."""
-        metadata: dict[str, object] = {"name": name}
+        annotations = {SETTINGS_ANNOTATION: self._settings}
+        metadata: dict[str, object] = {"name": name, "annotations": annotations}
         if rules:
-            metadata["annotations"] = {RULES_ANNOTATION: rules}
+            annotations[RULES_ANNOTATION] = rules
         if replaces:
             metadata["resourceVersion"] = replaces.metadata.resource_version
         spec = {

@@ -11,7 +11,7 @@ import msgspec
 from webhook.cluster.client import ApiError, Client
 from webhook.cluster.decoding import decode
 from webhook.cluster.paths import path_of
-from webhook.cluster.watches import Watch, list_all
+from webhook.cluster.watches import Watch
 from webhook.decisions.view import KINDS, View
 from webhook.model.objects import Resource
 from webhook.model.pods import Pod
@@ -21,14 +21,6 @@ CATCH_UP: Final = 2.0
 GRACE_CHECK_EVERY: Final = 0.25
 
 _any: Final = msgspec.json.Decoder(Resource)
-
-
-async def read_once(client: Client, view: View) -> None:
-    """Fills the view with the cluster as it is now."""
-    view.advance(time.time())
-    for kind in KINDS:
-        async for item in list_all(client, kind):
-            view.put(item)
 
 
 class Mirror:

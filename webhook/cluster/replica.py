@@ -35,7 +35,7 @@ class Replica:
         self.view = View(settings)
         self.ledger = Ledger(self.identity)
         self.mirror = Mirror(client, self.view)
-        leases = Leases(client, settings.namespace)
+        leases = Leases(client, settings)
         self.membership = Membership(leases, self.mirror, self.ledger)
         self.keeper = Keeper(client, self.mirror, self.membership, self.ledger)
         self.leadership = Leadership(leases, self.identity)

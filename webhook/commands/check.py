@@ -16,9 +16,22 @@ from webhook.model.objects import ENFORCE
 @click.command()
 @click.argument("paths", metavar="FILE|DIR|-...", nargs=-1, required=True)
 @click.option("-R", "--recursive", is_flag=True, help="Read the folders inside a folder too.")
-@click.option("-n", "--namespace", help="For objects that name none.  [default: default]")
+@click.option("--cluster", is_flag=True, help="Check the files against a cluster as it is now.")
+@click.option(
+    "-n", "--namespace", help="For objects that name none.  [default: default, or the context's]"
+)
+@options.kubeconfig
+@options.context
 @options.output
-def command(paths: tuple[str, ...], recursive: bool, namespace: str | None, output: str) -> None:
+def command(
+    paths: tuple[str, ...],
+    recursive: bool,
+    cluster: bool,
+    namespace: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+    output: str,
+) -> None:
     """Say whether the pods in some manifests would be admitted.
 
     The files may hold classes, namespaces, nodes, quotas, policies, queues, pods and workloads,
@@ -30,11 +43,19 @@ def command(paths: tuple[str, ...], recursive: bool, namespace: str | None, outp
       tierguard check rules/ app.yaml
       helm template ./chart | tierguard check - --cluster -n shop
     """
+    if (kubeconfig or context) and not cluster:
+        raise click.UsageError("--kubeconfig and --context need --cluster")
     # All that is read stays in use until the end, and collecting would double the time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
     manifests = reader.read(paths, recursive=recursive)
-    trial = Trial(View(), namespace or "default")
+    if cluster:
+        # The Kubernetes client takes longer to import than a check of files takes to run.
+        from webhook.commands.live.trial import trial_in_cluster
+
+        trial = trial_in_cluster(kubeconfig, context, namespace)
+    else:
+        trial = Trial(View(), namespace or "default")
     results = trial.run(manifests.entries)
     refused = sum(each.decision == "deny" for each in results)
     if output == "json":

@@ -18,32 +18,41 @@ from webhook.commands.trial.results import Result
 from webhook.commands.trial.setting import ORDER, Setting
 from webhook.decisions import workloads
 from webhook.decisions.namespaces import NAME_LABEL
+from webhook.decisions.queueing import planner, snapshot
+from webhook.decisions.queueing.gating import GATE
+from webhook.decisions.queueing.snapshot import Snapshot
 from webhook.decisions.view import View
+from webhook.model.names import QUEUE_GATE, QUEUE_LABEL
 from webhook.model.objects import ENFORCE, PriorityClass, Resource
 from webhook.model.pods import Pod, PodStatus, Workload
 from webhook.model.quantities import quote
+from webhook.model.queues import INADMISSIBLE
 from webhook.model.requests import Caller
 from webhook.model.selectors import selects
-from webhook.model.shapes import Shape, placement_of
+from webhook.model.shapes import KnownPod, Shape, placement_of, shape_of
+from webhook.model.steps import finish
 
 NAMES_SHOWN = 5
 
 
 class Trial:
-    """`live` is all that a cluster holds, or None if only the files are known."""
+    """Unless it is `offline`, it is told of all that exists in a cluster before it runs."""
 
-    def __init__(self, view: View, namespace: str, live: list[Resource] | None = None) -> None:
+    def __init__(self, view: View, namespace: str, *, offline: bool = True) -> None:
         self.setting = Setting(view)
         self.notes: list[str] = []
-        self._view, self._namespace, self._offline = view, namespace, live is None
+        self._view, self._namespace, self._offline = view, namespace, offline
         self._running: dict[Key, list[Shape]] = defaultdict(list)
         self._rollouts: list[tuple[Deployment, Pod, Result]] = []
-        self.setting.load(live or ())
-        for each in live or ():
-            known = isinstance(each, Pod) and view.pod(each.metadata.namespace, each.metadata.name)
-            if known and not known.shape.finished:
-                for key in owners(each):
-                    self._running[key].append(known.shape)
+        self._queued: dict[tuple[str, Shape], list[Result]] = defaultdict(list)
+
+    def exists(self, stored: Resource) -> None:
+        self.setting.put(stored)
+        metadata = stored.metadata
+        known = isinstance(stored, Pod) and self._view.pod(metadata.namespace, metadata.name)
+        if known and not known.shape.finished:
+            for key in owners(stored):
+                self._running[key].append(known.shape)
 
     def run(self, entries: Iterable[Entry]) -> list[Result]:
         """Raises Failure if an object is invalid."""
@@ -69,6 +78,7 @@ class Trial:
         progress()
         for rollout in self._rollouts:
             self._check_surge(*rollout)
+        self._check_queues()
         self._check_namespaces([result for _, result in cases])
         return [result for _, result in cases]
 
@@ -129,6 +139,11 @@ class Trial:
         if resolved := placing.resolve(self.setting, pod, caller, result):
             running = self._running.get((entry.kind, result.namespace, result.name), [])
             placing.place(self.setting, resolved, caller, running, result)
+            if GATE in resolved.spec.scheduling_gates and result.decision == "allow":
+                result.queue = resolved.metadata.labels.get(QUEUE_LABEL)
+                self._queued[result.namespace, shape_of(resolved)].append(result)
+            elif resolved.spec.scheduling_gates and self._view.namespace(result.namespace).quotas:
+                result.warnings.append("a PriorityQuota will judge it only when its last gate goes")
             if isinstance(new, Deployment) and result.pods and result.decision == "allow":
                 self._rollouts.append((new, resolved, result))
 
@@ -160,6 +175,26 @@ class Trial:
             f"a rollout's surge of {counted(surge, 'pod')} would not fit (room for {fitting}), "
             f"so it would {effect}: {cause}"
         )
+
+    def _check_queues(self) -> None:
+        """Whether a pod will wait depends on the moment. That it can never fit does not."""
+        view, results = self._view, {}
+        for index, ((namespace, shape), alike) in enumerate(self._queued.items()):
+            # No stored pod can have this name.
+            name = f"#{index}"
+            results[name] = alike
+            view.put_pod(KnownPod(namespace, name, name, 0, shape, gates=(QUEUE_GATE,)))
+        for queues in snapshot.cohorts(view).values() if results else ():
+            waiters = finish(snapshot.take(view, queues, 0)).waiters
+            for waiter in (each for each in waiters if each.pod.name in results):
+                for standing in finish(planner.plan(Snapshot(0, queues, [], [waiter]))).reports:
+                    for result in (
+                        results[waiter.pod.name] if standing.reason == INADMISSIBLE else ()
+                    ):
+                        title = f"PodQueue {quote(waiter.queue.name)}"
+                        result.warnings.append(
+                            f"it would wait for ever in {title}: {standing.message}"
+                        )
 
     def _check_namespaces(self, results: list[Result]) -> None:
         homeless = [

@@ -23,7 +23,7 @@ from webhook.model.pods import Pod
 from webhook.model.requests import Verdict
 from webhook.model.shapes import KnownPod, Shape
 
-ORDER = (RuntimeClass, LimitRange, *KINDS)
+ORDER: tuple[type[Resource], ...] = (RuntimeClass, LimitRange, *KINDS)
 
 
 class Setting:

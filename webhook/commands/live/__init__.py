@@ -1,0 +1,1 @@
+"""A running cluster, read with the user's own credentials."""

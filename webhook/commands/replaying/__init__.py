@@ -1,0 +1,1 @@
+"""A recorded history, lived through again under other rules."""

@@ -1,5 +1,9 @@
 """PodQueue on a real API server and scheduler."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from tests.builders import (
@@ -29,6 +33,7 @@ from tests.cluster.queueing import (
     told,
     waits,
 )
+from webhook.data import EXAMPLES
 from webhook.model.names import FLAVOR_LABEL, QUEUE_GATE, QUEUE_LABEL
 from webhook.model.queues import PREEMPTED, RESERVED_LABEL
 from webhook.model.shapes import MIRROR_ANNOTATION
@@ -51,6 +56,10 @@ def test_a_jobs_pods_wait_their_turn_and_say_so(cluster, api):
     wait_for(lambda: "can never fit" in events(api, "huge")["Inadmissible"])
     row = ["a", "2", "0", "2", "standard:", "2/2", "cpu", "True"]
     wait_for(lambda: cluster.kubectl("get", "podqueues", "--no-headers").stdout.split()[:-1], row)
+
+    wait_for(lambda: cluster.metric("tierguard_queue_pods", queue="a", state="pending"), 2)
+    assert cluster.metric("tierguard_queue_used", queue="a", flavor="standard") == 2
+    assert "2 pending, 0 reserved, 2 admitted" in cluster.replica.ops.request("GET", "/").text
 
     first = cluster.running(f"Pod/{min(admitted(api))}")
     assert first["spec"]["nodeName"] == "standard"
@@ -113,6 +122,20 @@ def test_a_retry_gives_the_quota_to_the_next_pod_and_clears_the_answers(cluster,
     first = api.get("Pod/first")
     assert RESERVED_LABEL not in first["metadata"]["labels"]
     assert not [each for each in first["status"]["conditions"] if "checks." in each["type"]]
+
+
+def test_the_example_controller_answers_its_check(cluster, api):
+    funded = api.within(cluster.new_namespace({"cost-center": "42"}))
+    for name, each in (("a", api), ("b", funded)):
+        cluster.given(team(name, each, standard(1), checks={"budget": True}))
+        each.create(pod("train", cpu=1)).check()
+    command = [sys.executable, str(EXAMPLES / "check_controller.py")]
+    with subprocess.Popen(command, env=os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}) as it:
+        try:
+            cluster.running(funded.get("Pod/train"))
+            assert "has no label cost-center" in waits(api, "train", "Retry")
+        finally:
+            it.kill()
 
 
 def test_a_budget_holds_and_a_victim_that_is_no_longer_needed_is_unmarked(cluster, api):

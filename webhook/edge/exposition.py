@@ -17,6 +17,7 @@ from prometheus_client.core import (
 
 from webhook.cluster.replica import Replica
 from webhook.decisions import report
+from webhook.decisions.queueing.usage import QueueUsage
 from webhook.edge.tls import Certificate
 from webhook.model.quantities import ONE
 from webhook.telemetry.metrics import LATENCY_BUCKETS
@@ -27,6 +28,10 @@ _TIER_AMOUNTS: Final = {
     "peak": "What counts against the limit: used, or under per: Namespace the fullest one's.",
     "reserved": "Admitted to a tier by this replica, and not yet shown by its watch.",
 }
+_QUEUE_AMOUNTS: Final = {
+    "nominal": "A queue's own quota in a flavor, in cores, bytes or units.",
+    "used": "What a queue's admitted pods use in a flavor.",
+}
 
 Values = float | Mapping[Any, float]
 
@@ -36,10 +41,25 @@ def families(replica: Replica, certificate: Certificate) -> list[Metric]:
     return [
         *_reviews(replica),
         *_tiers(replica),
+        *_queue_actions(replica),
         *_ledger(replica),
         *_audit_log(replica),
         *_health(replica, certificate),
     ]
+
+
+def queue_families(queues: list[QueueUsage]) -> Iterator[Metric]:
+    states = ("pending", "reserved", "admitted")
+    pods = {(queue.name, state): getattr(queue, state) for queue in queues for state in states}
+    yield _gauge("queue_pods", "A queue's pods.", pods, "queue", "state")
+    for field, meaning in _QUEUE_AMOUNTS.items():
+        values = {
+            (queue.name, flavor.name, key): amount / ONE
+            for queue in queues
+            for flavor in queue.flavors
+            for key, amount in getattr(flavor, field).items()
+        }
+        yield _gauge(f"queue_{field}", meaning, values, "queue", "flavor", "resource")
 
 
 def watch_ages(replica: Replica) -> dict[str, float]:
@@ -74,6 +94,12 @@ def _tiers(replica: Replica) -> Iterator[Metric]:
     for field, meaning in _TIER_AMOUNTS.items():
         values = {labels: getattr(limit, field) / ONE for labels, limit in limits.items()}
         yield _gauge(f"tier_{field}", meaning, values, "quota", "tier", "resource", "mode")
+
+
+def _queue_actions(replica: Replica) -> Iterator[Metric]:
+    actions, waited = replica.metrics.queue_actions, replica.metrics.queue_wait
+    yield _counter("queue_actions", "What queues did with pods.", actions, "queue", "action")
+    yield _counter("queue_wait_seconds", "How long admitted pods had waited.", waited, "queue")
 
 
 def _ledger(replica: Replica) -> Iterator[Metric]:

@@ -15,8 +15,10 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from webhook.cluster.replica import Replica
 from webhook.decisions import report
+from webhook.decisions.queueing.usage import QueueUsage
 from webhook.edge import exposition
 from webhook.edge.page import Page
+from webhook.edge.queues import QueueReadings
 from webhook.edge.tls import Certificate
 
 Result = TypeVar("Result")
@@ -53,12 +55,16 @@ def make_app(replica: Replica, certificate: Certificate, loop: asyncio.AbstractE
     app = Flask(__name__, static_folder=None)
     page = Page(replica, certificate)
     replica.services.append(page.keep_history)
+    readings = QueueReadings(replica)
 
     def on_loop(read: Callable[[], Result]) -> Result:
         async def call() -> Result:
             return read()
 
         return asyncio.run_coroutine_threadsafe(call(), loop).result(LOOP_TIMEOUT)
+
+    def queues() -> list[QueueUsage]:
+        return asyncio.run_coroutine_threadsafe(readings.read(), loop).result(CONNECTION_TIME)
 
     @app.errorhandler(TimeoutError)
     def stalled(_: TimeoutError) -> Response:
@@ -77,12 +83,13 @@ def make_app(replica: Replica, certificate: Certificate, loop: asyncio.AbstractE
     @app.get("/metrics")
     def metrics() -> Response:
         ours = on_loop(lambda: exposition.families(replica, certificate))
+        ours += exposition.queue_families(queues())
         collector = SimpleNamespace(collect=lambda: [*ours, *PROCESS_COLLECTOR.collect()])
         return Response(generate_latest(collector), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/")
     def status() -> Response:
-        text = render_template("page.html", **on_loop(page.facts))
+        text = render_template("page.html", queues=queues(), **on_loop(page.facts))
         return Response(text, headers=NOTHING_OUTSIDE)
 
     @app.get("/usage")
@@ -94,6 +101,7 @@ def make_app(replica: Replica, certificate: Certificate, loop: asyncio.AbstractE
                 "resourceQuotas": report.scoped_usage(view),
             }
         )
-        return Response(msgspec.json.encode(found), mimetype="application/json")
+        body = msgspec.json.encode({**found, "podQueues": queues()})
+        return Response(body, mimetype="application/json")
 
     return app

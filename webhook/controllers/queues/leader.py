@@ -13,7 +13,7 @@ from webhook.decisions.namespaces import NamespaceView
 from webhook.decisions.queueing import snapshot
 from webhook.decisions.queueing.usage import QueueUsage
 from webhook.model.names import QUEUE_GATE
-from webhook.model.quantities import format_amount, format_amounts
+from webhook.model.quantities import format_amounts
 from webhook.model.queues import QUOTA_RESERVED
 from webhook.model.shapes import KnownPod
 
@@ -117,11 +117,7 @@ def _essence(pod: KnownPod) -> tuple[object, ...]:
 def _status(usage: QueueUsage) -> dict[str, Any]:
     lines = [
         f"{flavor.name}: "
-        + ", ".join(
-            f"{format_amount(key, used)}/{format_amount(key, flavor.nominal[key])} "
-            + key.removeprefix("requests.")
-            for key, used in flavor.used.items()
-        )
+        + ", ".join(f"{flavor.text(k, '/')} {k.removeprefix('requests.')}" for k in flavor.used)
         for flavor in usage.flavors
     ]
     return {

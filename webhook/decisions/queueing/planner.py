@@ -181,16 +181,21 @@ class _Planner:
 
     def _choose(self, waiter: Waiter) -> Steps[Offer | None]:
         fungibility, best = waiter.queue.spec.flavor_fungibility, None
-        for flavor in waiter.options:
-            offer = yield from self._offer(waiter, flavor, preempting=True)
-            if offer is None:
-                continue
-            if not (offer.borrows and fungibility.when_can_borrow == TRY_NEXT_FLAVOR) and not (
-                offer.mode != FIT and fungibility.when_can_preempt == TRY_NEXT_FLAVOR
-            ):
-                return offer
-            if best is None or (offer.mode, offer.borrows) < (best.mode, best.borrows):
-                best = offer
+        borrowing_stops = fungibility.when_can_borrow != TRY_NEXT_FLAVOR
+        preempting_stops = fungibility.when_can_preempt != TRY_NEXT_FLAVOR
+        # Where preempting cannot stop the search, any fit beats it, and no victim need be sought.
+        for preempting in (True,) if preempting_stops else (False, True):
+            for flavor in waiter.options:
+                if not (offer := (yield from self._offer(waiter, flavor, preempting))):
+                    continue
+                if (borrowing_stops or not offer.borrows) and (
+                    preempting_stops or offer.mode == FIT
+                ):
+                    return offer
+                if best is None or (offer.mode, offer.borrows) < (best.mode, best.borrows):
+                    best = offer
+            if best:
+                break
         return best
 
     def _offer(self, waiter: Waiter, flavor: Flavor, preempting: bool) -> Steps[Offer | None]:

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import Final
 
-from webhook.decisions.queueing.victims import SOON
+from webhook.decisions.queueing.groups import SOON
 from webhook.model.queues import EVICTION_REFUSED, PREEMPTED
 from webhook.model.shapes import KnownPod
 

@@ -8,6 +8,7 @@ from webhook.decisions.queueing.balances import Balances
 from webhook.decisions.queueing.queues import Queue
 from webhook.decisions.queueing.snapshot import Snapshot, take
 from webhook.decisions.view import View
+from webhook.model.quantities import format_amount
 from webhook.model.queues import QUOTA_RESERVED, REJECTED, RESERVED_LABEL
 from webhook.model.steps import Steps
 
@@ -19,6 +20,12 @@ class FlavorUsage(Struct, frozen=True):
     nominal: dict[str, int]
     used: dict[str, int]
     borrowed: dict[str, int]
+
+    def fullness(self, key: str) -> float:
+        return self.used[key] / max(self.nominal[key], 1)
+
+    def text(self, key: str, of: str) -> str:
+        return format_amount(key, self.used[key]) + of + format_amount(key, self.nominal[key])
 
 
 class QueueUsage(Struct, frozen=True):

@@ -1,39 +1,23 @@
 """Which pods must go so that another fits, and no more than those."""
 
-import heapq
-import math
-from bisect import bisect_left, insort
-from collections.abc import Callable, Iterable, Iterator
-from typing import Final
-
-from msgspec import Struct
+from collections.abc import Iterable
+from functools import partial
 
 from webhook.decisions.queueing.balances import Amounts, Balances
+from webhook.decisions.queueing.groups import (
+    GOING,
+    GOING_SOON,
+    REFUSING,
+    Entry,
+    Group,
+    in_order,
+    stage_of,
+)
 from webhook.decisions.queueing.queues import Flavor, Queue
 from webhook.decisions.queueing.snapshot import Holder
 from webhook.model.names import NEVER, QUEUE_GATE
-from webhook.model.queues import EVICTION_REFUSED, PREEMPTED
 from webhook.model.shapes import KnownPod
 from webhook.model.steps import Steps
-
-# A pod whose charge ends within this many seconds is waited for, whoever it belongs to.
-SOON: Final = 300
-# How near a pod is to being gone. Victims are taken in this order.
-GOING_SOON, GOING, MARKED, STAYING, REFUSING = range(5)
-
-# Stage, priority, when it was scheduled and created (negated: newest first), uid, and the pod.
-Entry = tuple[int, int, float, float, str, Holder]
-
-
-class Group(Struct):
-    """The pods of one queue and flavor that a preemptor may take either all or none of."""
-
-    stage: int
-    priority: int
-    shield: int
-    flavor: Flavor
-    total: dict[str, int]
-    entries: list[Entry] = []
 
 
 def may_preempt(queue: Queue, pod: KnownPod) -> bool:
@@ -58,28 +42,13 @@ class Candidates:
         self._reach: dict[str, dict[tuple[Flavor, int], tuple[Amounts, Amounts]]] = {}
 
     def add(self, holder: Holder, sign: int = 1) -> None:
-        pod, flavor, stage = holder.pod, holder.flavor, self._stage(holder.pod)
+        pod, flavor = holder.pod, holder.flavor
         self._balances.add(flavor, holder.usage, sign)
         self._reach.pop(flavor.name, None)
-        kind = stage, pod.shape.priority, holder.shield
-        group = self._groups[flavor].get(kind)
-        if group is None:
-            group = Group(*kind, flavor, dict.fromkeys(flavor.quota, 0))
-            self._groups[flavor][kind] = group
-        for key in group.total:
-            group.total[key] += sign * holder.usage.get(key, 0)
-        entry = stage, group.priority, -(pod.scheduled or math.inf), -pod.created, pod.uid, holder
-        if sign > 0:
-            insort(group.entries, entry)
-        else:
-            del group.entries[bisect_left(group.entries, entry[:-1])]
-
-    def _stage(self, pod: KnownPod) -> int:
-        if pod.charge_ends:
-            return GOING_SOON if pod.charge_ends <= self._now + SOON else GOING
-        if mark := pod.condition(PREEMPTED):
-            return REFUSING if mark.reason == EVICTION_REFUSED else MARKED
-        return STAYING
+        kind = stage_of(pod, self._now), pod.shape.priority, holder.shield
+        if kind not in self._groups[flavor]:
+            self._groups[flavor][kind] = Group(*kind, flavor, dict.fromkeys(flavor.quota, 0))
+        self._groups[flavor][kind].add(holder, sign)
 
     def stuck(self, flavor: Flavor) -> bool:
         """Whether some pod there was asked to go, and is not about to."""
@@ -137,7 +106,10 @@ class Candidates:
         # A lender keeps its nominal quota, unless only a pod that straddles it can make the room.
         for straddling in (False, True) if others else ():
             attempt = _Attempt(self._balances, flavor, pod.shape.usage, reclaiming=True)
-            yield from attempt.take(_in_order(going))
+            yield from attempt.take(going)
+            if not attempt.is_owed():
+                yield from attempt.finish([])
+                break
             yield from attempt.reclaim(others, straddling)
             victims = yield from attempt.finish(own)
             if victims and any(self._reclaimed(flavor, each) for each in victims):
@@ -145,11 +117,11 @@ class Candidates:
             if victims is not None:
                 break
         attempt = _Attempt(self._balances, flavor, pod.shape.usage, reclaiming=False)
-        yield from attempt.take(_in_order(going))
+        yield from attempt.take(going)
         return (yield from attempt.finish(own))
 
     def _reclaimed(self, flavor: Flavor, victim: Holder) -> bool:
-        return victim.flavor is not flavor and self._stage(victim.pod) != GOING_SOON
+        return victim.flavor is not flavor and stage_of(victim.pod, self._now) != GOING_SOON
 
 
 class _Attempt:
@@ -161,51 +133,63 @@ class _Attempt:
         self._balances, self._flavor, self._usage = balances, flavor, usage
         self._reclaiming = reclaiming
         self._taken: list[Holder] = []
+        self._lacking = self._short()
+
+    def _short(self) -> list[str]:
+        return [each.key for each in self._balances.short(self._flavor, self._usage)]
 
     def _fits(self) -> bool:
         if self._reclaiming and self._balances.borrows(self._flavor, self._usage):
             return False
         return not self._balances.short(self._flavor, self._usage)
 
-    def take(
-        self, entries: Iterable[Entry], wanted: Callable[[Holder], bool] = lambda _: True
-    ) -> Steps[None]:
-        for *_, holder in entries:
+    def is_owed(self) -> bool:
+        """Whether the queue is below its nominal quota in something that the pod lacks."""
+        lacking = (each for each in self._balances[self._flavor] if each.key in self._lacking)
+        return any(each.used < each.nominal for each in lacking)
+
+    def _remove(self, holder: Holder) -> None:
+        self._balances.add(holder.flavor, holder.usage, -1)
+        self._taken.append(holder)
+        self._lacking = self._short()
+
+    def take(self, groups: list[Group]) -> Steps[None]:
+        for entry in in_order(groups, lambda group: group.entries):
             if self._fits():
                 return
-            if wanted(holder):
-                self._balances.add(holder.flavor, holder.usage, -1)
-                self._taken.append(holder)
+            self._remove(entry[-1])
             yield
 
     def reclaim(self, groups: list[Group], straddling: bool) -> Steps[None]:
-        def while_borrowing(group: Group) -> Iterator[Entry]:
-            for entry in group.entries:
-                if not self._excess(group.flavor):
-                    return
-                yield entry
+        def may_go(stage: int, holder: Holder) -> bool:
+            usage, excess = holder.usage, self._excess(holder.flavor)
+            if not any(usage.get(key) for key, _ in excess):
+                return False
+            return straddling or stage == GOING or all(usage.get(k, 0) <= a for k, a in excess)
 
-        def wanted(holder: Holder) -> bool:
-            any_size = straddling or bool(holder.pod.charge_ends)
-            excess = self._excess(holder.flavor)
-            amounts = [(holder.usage.get(key, 0), above) for key, above in excess.items()]
-            return any(used for used, _ in amounts) and (
-                any_size or all(a <= b for a, b in amounts)
+        def candidates(group: Group) -> Iterable[Entry]:
+            return (
+                group.matching(partial(may_go, group.stage)) if self._excess(group.flavor) else ()
             )
 
-        yield from self.take(heapq.merge(*map(while_borrowing, groups)), wanted)
+        for stage, *_, holder in in_order(groups, candidates):
+            # Others may have gone since it was found.
+            if may_go(stage, holder):
+                self._remove(holder)
+            if not self._lacking:
+                return
+            yield
 
-    def _excess(self, lender: Flavor) -> dict[str, int]:
+    def _excess(self, lender: Flavor) -> list[tuple[str, int]]:
         """How far a queue is above its nominal quota, in the resources that the pod lacks."""
-        lacking = [each.key for each in self._balances.short(self._flavor, self._usage)]
-        return {
-            each.key: each.used - each.nominal
+        return [
+            (each.key, each.used - each.nominal)
             for each in self._balances[lender]
-            if each.used > each.nominal and each.key in lacking
-        }
+            if each.used > each.nominal and each.key in self._lacking
+        ]
 
     def finish(self, own: list[Group]) -> Steps[list[Holder] | None]:
-        yield from self.take(_in_order(own))
+        yield from self.take(own)
         fits, needed = self._fits(), []
         for holder in reversed(self._taken):
             self._balances.add(holder.flavor, holder.usage)
@@ -216,10 +200,6 @@ class _Attempt:
         for holder in needed:
             self._balances.add(holder.flavor, holder.usage)
         return needed[::-1] if fits else None
-
-
-def _in_order(groups: list[Group]) -> Iterable[Entry]:
-    return heapq.merge(*(group.entries for group in groups))
 
 
 def _exceeds(usage: Amounts, most: Amounts) -> bool:

@@ -180,7 +180,10 @@ def review(subject, *, user=REPLICA_SETS, subresource="", **fields):
     kind = {"group": "", "version": "v1", "kind": subject["kind"]}
     request = {
         "uid": f"00000000-0000-4000-8000-{SERIAL}",
-        "kind": kind, "resource": pods, "requestKind": kind, "requestResource": pods,
+        "kind": kind,
+        "resource": pods,
+        "requestKind": kind,
+        "requestResource": pods,
         **({"subResource": subresource} if subresource else {}),
         "name": subject["metadata"]["name"],
         "namespace": subject["metadata"]["namespace"],

@@ -228,6 +228,17 @@ def test_deleting_a_queue_hands_its_pods_to_the_next_or_releases_them(cluster, a
     wait_for(lambda: told(api, "second"), {})
 
 
+def test_pods_whose_queue_is_deleted_still_wait_for_room_in_a_tier(cluster, api):
+    cluster.given(team("a", api, standard(0)), quota("cap", tier(cpu=1), select=cluster.here))
+    for name in ("p1", "p2"):
+        api.create(pod(name, cpu=1)).check()
+    api.delete("PodQueue/a").check()
+    [first] = wait_for(lambda: api.list("Pod", fieldSelector="status.phase=Running"))
+    api.delete(first).check()
+    [second] = names(api) - {first["metadata"]["name"]}
+    cluster.running(f"Pod/{second}")
+
+
 def test_a_queue_that_cannot_work_is_refused_with_the_cause(api):
     wrong = flavor(cpu=1, lendingLimit={"cpu": 2})
     assert "lendingLimit: requests.cpu is above" in api.create(team("a", api, wrong)).message

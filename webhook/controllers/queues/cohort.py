@@ -115,7 +115,7 @@ class Cohort:
 
     async def _apply(self, basis: Basis, plan: Plan, queues: list[Queue], until: float) -> bool:
         """True if there was nothing to do, so that the plan is still current."""
-        due = [each for each in plan.preemptions if self._evictions.due(each)]
+        due = await self._replica.slicer.finish(self._evictions.select(plan.preemptions))
         if not (plan.moves or due or plan.reprieves):
             return True
         # Each kind of work gets at least one batch, so that none can starve another.

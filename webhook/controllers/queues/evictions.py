@@ -14,6 +14,7 @@ from webhook.decisions.queueing.removal import LAST_GRACE, Step, next_step
 from webhook.decisions.queueing.snapshot import Holder, shield_of
 from webhook.model.quantities import quote
 from webhook.model.queues import CHOSEN, EVICTION_REFUSED, PREEMPTED
+from webhook.model.steps import Steps
 from webhook.telemetry.audit import QueueAction
 
 ASK_AGAIN_AFTER: Final = 2.0
@@ -29,7 +30,16 @@ class Evictions:
         horizon = time.monotonic() - ASK_AGAIN_AFTER
         self._asked = {uid: when for uid, when in self._asked.items() if when > horizon}
 
-    def due(self, preemption: Preemption) -> list[tuple[Holder, Step]]:
+    def select(self, preemptions: list[Preemption]) -> Steps[list[Preemption]]:
+        """Those in which something is to be done now."""
+        selected = []
+        for each in preemptions:
+            if self._due(each):
+                selected.append(each)
+            yield
+        return selected
+
+    def _due(self, preemption: Preemption) -> list[tuple[Holder, Step]]:
         now, deadline = time.time(), self._replica.settings.reclaim_deadline
         return [
             (victim, step)
@@ -40,7 +50,7 @@ class Evictions:
 
     async def carry_out(self, basis: Basis, preemption: Preemption) -> ApiError | None:
         """Returns why the preemptor could not be released, in which case no victim is touched."""
-        preemptor, steps = preemption.preemptor, self.due(preemption)
+        preemptor, steps = preemption.preemptor, self._due(preemption)
         error = await self._writer.patch(preemptor.pod, patches.releasing(preemptor), dry_run=True)
         if error:
             return error

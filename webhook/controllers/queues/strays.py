@@ -5,14 +5,18 @@ import logging
 from collections.abc import Iterable
 from typing import Final
 
+from msgspec.structs import replace
+
 from webhook.cluster.client import ApiError
+from webhook.cluster.mirror import CATCH_UP
 from webhook.cluster.replica import Replica
-from webhook.cluster.watches import list_all
+from webhook.cluster.waking import Alarm
+from webhook.cluster.watches import backoff, list_all
 from webhook.controllers.queues.writes import Writer
-from webhook.decisions.namespaces import NamespaceView
+from webhook.decisions import room
+from webhook.decisions.namespaces import TENANT, NamespaceView
 from webhook.decisions.queueing import patches
 from webhook.decisions.queueing.snapshot import counts, waits
-from webhook.model.names import QUEUE_LABEL
 from webhook.model.objects import Namespace
 from webhook.model.queues import QUOTA_RESERVED, PodQueue
 from webhook.model.shapes import KnownPod
@@ -20,7 +24,7 @@ from webhook.model.steps import Steps
 from webhook.telemetry.audit import QueueAction
 
 BATCH: Final = 64
-AGAIN_AFTER: Final = 2.0
+LONGEST_DELAY: Final = 5.0
 
 log = logging.getLogger(__name__)
 
@@ -33,28 +37,31 @@ class Strays:
     def __init__(self, replica: Replica, writer: Writer) -> None:
         self._replica, self._writer = replica, writer
         self._namespaces: dict[str, NamespaceView] = {}
-        self._work = asyncio.Event()
+        self._work = Alarm()
 
     def look_in(self, spaces: Iterable[NamespaceView]) -> None:
         self._namespaces.update((space.name, space) for space in spaces)
         self._work.set()
 
     async def run(self) -> None:
-        while True:
-            await self._work.wait()
+        while await self._work.wait():
             self._work.clear()
-            spaces, self._namespaces = list(self._namespaces.values()), {}
-            for space, pods in await self._replica.slicer.finish(_find(spaces)):
-                try:
-                    done = await self._confirm(space) and await self._release_all(space, pods)
-                except ApiError as error:
-                    log.warning("releasing the pods of %s: %s", space.name, error)
-                    done = False
-                if not done:
-                    self._namespaces[space.name] = space
-            if self._namespaces and not self._work.is_set():
-                await asyncio.sleep(AGAIN_AFTER)
-                self._work.set()
+            delays = backoff(LONGEST_DELAY)
+            while not await self._sweep():
+                await self._work.sleep(next(delays))
+
+    async def _sweep(self) -> bool:
+        """False if some pod is still held."""
+        spaces, self._namespaces, done = list(self._namespaces.values()), {}, True
+        for space, pods in await self._replica.slicer.finish(_find(spaces)):
+            try:
+                if pods and await self._confirm(space):
+                    await self._release_all(space, pods)
+            except ApiError as error:
+                log.warning("releasing the pods of %s: %s", space.name, error)
+            # The next sweep shows whether any is left.
+            self._namespaces[space.name], done = space, False
+        return done
 
     async def _confirm(self, space: NamespaceView) -> bool:
         """The replica that gated a pod may know of a queue, or a label, that this one does not."""
@@ -64,34 +71,38 @@ class Strays:
         current = {(each.uid, each.generation) for each in stored} == known
         return current and await replica.mirror.catch_up(Namespace, space.name)
 
-    async def _release_all(self, space: NamespaceView, pods: list[KnownPod]) -> bool:
-        done = True
+    async def _release_all(self, space: NamespaceView, pods: list[KnownPod]) -> None:
         for start in range(0, len(pods), BATCH):
-            batch = [pod for pod in pods[start : start + BATCH] if stray(space, pod)]
-            done &= all(await asyncio.gather(*map(self._release, batch)))
-        return done
+            batch = [pod for pod in pods[start : start + BATCH] if _may_go(space, pod)]
+            await asyncio.gather(*map(self._release, batch))
+            await self._replica.mirror.pods.reach(self._writer.newest, CATCH_UP)
 
-    async def _release(self, pod: KnownPod) -> bool:
+    async def _release(self, pod: KnownPod) -> None:
         if await self._writer.patch(pod, patches.ungating(pod)):
-            return False
+            return
         if pod.condition(QUOTA_RESERVED):
             await self._writer.patch_status(pod, patches.clearing(pod, QUOTA_RESERVED))
-        # A tenant can write any label where no queue is, so it stays out of the metrics.
-        message = f"no queue takes this pod; its label names {pod.label(QUEUE_LABEL) or 'none'}"
-        self._writer.record(pod, QueueAction("", "ungate", "", message))
-        return True
+        self._writer.record(pod, QueueAction("", "ungate", "", "no queue takes this pod"))
+
+
+def _may_go(space: NamespaceView, pod: KnownPod) -> bool:
+    """A pod that a PriorityQuota would refuse goes on waiting."""
+    charges = space.growth(replace(pod.shape, gated=len(pod.gates) > 1), pod.shape, TENANT)
+    return stray(space, pod) and not any(each.limit.enforced for each, _ in room.excesses(charges))
 
 
 def _find(spaces: list[NamespaceView]) -> Steps[list[tuple[NamespaceView, list[KnownPod]]]]:
+    """The namespaces that have strays, each with those that may go now."""
     found = []
     for space in spaces:
-        pods = []
+        held, free = False, []
         gated = any(shape.gated for shape in space.shapes)
         for pod in list(space.pods.values()) if gated else ():
             if stray(space, pod):
-                pods.append(pod)
+                held = True
+                free += [pod] if _may_go(space, pod) else []
             yield
-        if pods:
-            found.append((space, pods))
+        if held:
+            found.append((space, free))
         yield
     return found

@@ -61,10 +61,16 @@ def telling(standing: Standing, now: float) -> Patch:
         return _status(pod, conditions)
     # The checks' answers were about the reservation that ends here.
     if reason == RETRY or (held not in (None, flavor) and reason != REJECTED):
-        conditions += [_gone(each.type) for each in pod.conditions if CHECK_PREFIX in each.type]
+        conditions += [
+            _gone(CHECK_PREFIX + each.name) for each in standing.queue.spec.admission_checks
+        ]
     labels = {RESERVED_LABEL: flavor, TURN_LABEL: str(standing.turn) if standing.turn else None}
-    metadata = {"resourceVersion": str(pod.version), "labels": labels}
-    return {"metadata": metadata, "status": {"conditions": conditions}}
+    patch = _status(pod, conditions)
+    patch["metadata"]["labels"] = labels
+    # Giving quota back must land whatever the pod's owner does. All else holds for one version.
+    if flavor or not held:
+        patch["metadata"]["resourceVersion"] = str(pod.version)
+    return patch
 
 
 def marking(pod: KnownPod, reason: str, message: str, now: float) -> Patch:

@@ -95,7 +95,7 @@ def test_the_examples_apply_with_no_warning_and_become_ready(cluster):
         for obj in yaml.safe_load_all(file.read_bytes()):
             reply = cluster.api.apply(obj, dry_run=True)
             assert (file.name, reply.message, reply.warnings) == (file.name, "", [])
-            (cluster.api.apply if obj["kind"] == "PodQueue" else cluster.given)(obj)
+            cluster.given(obj)
 
 
 @pytest.mark.soak
@@ -105,7 +105,8 @@ def test_an_installed_copy_runs_the_demo_outside_the_checkout(tmp_path, source):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     pip = [tmp_path / "venv/bin/pip", "--quiet"]
     subprocess.run(["git", "clone", "--quiet", CHECKOUT, clone := tmp_path / "clone"], check=True)
-    url = f"git+{clone.as_uri()}"
+    # The pip that comes with Python 3.11 takes no git URL without a host.
+    url = f"git+file://localhost{clone}"
     if source == "wheel":
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, clone], check=True)
         url = next(tmp_path.glob("*.whl")).as_uri()

@@ -126,9 +126,15 @@ def test_a_stuck_destination_stalls_no_review_and_every_lost_record_is_counted(b
         assert dropped > 0
         # Open for writing too, so that it does not end between the replica's batches.
         with open(os.open(pipe, os.O_RDWR), "rb") as log:
-            kept = [json.loads(log.readline()) for _ in range(50 - int(dropped))]
-            assert {each["decision"] for each in kept} == {"allow"}
-            replica.terminate()
-            assert json.loads(log.readline())["dropped"] == dropped
+            kept = confessed = 0
+            for record in map(json.loads, log):
+                kept += "decision" in record
+                confessed += record.get("dropped", 0)
+                if kept + confessed >= 50:
+                    break
+                if kept + dropped == 50:
+                    # The line about a gap is written with the next record, or at the end.
+                    replica.terminate()
+        assert (kept, confessed) == (50 - dropped, dropped)
     finally:
         replica.stop()

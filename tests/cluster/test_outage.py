@@ -3,12 +3,13 @@
 import socket
 
 import pytest
+from click.testing import CliRunner
 
 from tests import builders as make
 from tests.cluster.harness import cluster_fixture, wait_for
 from tests.cluster.terminal import shell
 from tests.rendering import MANIFESTS, documented, helm
-from webhook.commands import manifests
+from webhook.commands import manifests, off
 from webhook.commands.sandbox.registration import KINDS, wait_for_configurations
 from webhook.model.names import EXEMPT_NAMESPACES, QUEUE_GATE, QUEUE_LABEL, SYSTEM_CLASSES
 
@@ -172,3 +173,18 @@ def test_stay_off_holds_against_self_heal_until_it_is_lifted(plane, outage):
             assert "Tierguard is switched off" in plane.api.apply(configuration).message
     shell(plane, documented("operations.md", "Under GitOps"))
     wait_for(lambda: plane.api.apply(configurations[0]))
+
+
+def test_the_off_switch_names_a_pod_that_resists_and_releases_the_rest(plane, outage, monkeypatch):
+    plane.given(queued("stuck"), queued("free"))
+    foreign = outage()[-1]
+    foreign["metadata"]["name"] = "foreign"
+    for entry in foreign["webhooks"]:
+        entry["matchConditions"] = [{"name": "stuck", "expression": "request.name == 'stuck'"}]
+    plane.given(foreign)
+    wait_for_configurations(plane.api)
+    monkeypatch.setattr(off, "PATIENCE", 3)
+    result = CliRunner().invoke(off.command, [f"--kubeconfig={plane.kubeconfig}"])
+    assert result.exit_code == 1
+    assert f"1 could not be removed. The first is Pod {plane.namespace}/stuck" in result.stderr
+    assert "schedulingGates" not in plane.api.get("Pod/free")["spec"]

@@ -52,6 +52,10 @@ class Metrics:
             self.findings[finding.source if named else kind, finding.rule, finding.mode] += 1
 
     def forget_rules_but(self, sources: Container[str]) -> None:
-        """Drops the findings of deleted objects, whose names would otherwise pile up."""
+        """Drops the counts of deleted objects, whose names would otherwise pile up."""
         for key in [key for key in self.findings if "/" in key[0] and key[0] not in sources]:
             del self.findings[key]
+        for queue, action in list(self.queue_actions):
+            if f"PodQueue/{queue}" not in sources:
+                del self.queue_actions[queue, action]
+                self.queue_wait.pop(queue, None)

@@ -1,17 +1,19 @@
 """PodQueue with two replicas, writes that hang in flight, and a leader that stops."""
 
 import json
+import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.builders import classes, container, disruption_budget, pod
+from tests.builders import classes, container, deployment, disruption_budget, pod
 from tests.cluster.harness import cluster_fixture, concurrently, wait_for
 from tests.cluster.queueing import LOWER, admitted, names, pools, run, standard, team, told, waits
 from tests.cluster.stall import stalling
 from webhook.cluster.claims import NAME
 from webhook.cluster.leases import LEADER
-from webhook.model.names import NAMESPACE
+from webhook.model.names import FLAVOR_LABEL, NAMESPACE
 from webhook.model.quantities import parse_quantity
 from webhook.model.queues import PREEMPTED
 
@@ -108,6 +110,45 @@ def test_a_release_that_a_paused_leader_left_in_flight_cannot_land_late(pair, ap
     wait_for(lambda: pair.metric("tierguard_leader", leader), 0)
     assert admitted(api) == {"second": "standard"}
     assert pair.metric("tierguard_queue_actions_total", follower, action="admit") >= 1
+
+
+@pytest.mark.soak
+def test_a_cohort_stays_within_its_quota_while_leaders_come_and_go(pair, api):
+    chance, teams = random.Random(1), {"a": api, "b": api.within(pair.new_namespace())}
+    workloads = [(each, name) for each in teams.values() for name in ("batch", "standard", "prod")]
+    for name, each in teams.items():
+        pair.given(team(name, each, standard(8), cohort="c", within=LOWER, reclaim="Any"))
+    since = api.get("PodQueue/b")["metadata"]["resourceVersion"]
+    events = api.watch("Pod", labelSelector=FLAVOR_LABEL, resourceVersion=since, timeoutSeconds=75)
+
+    def peak():
+        charged, most = set(), 0
+        for event in events:
+            uid = event["object"]["metadata"]["uid"]
+            charged.discard(uid) if event["type"] == "DELETED" else charged.add(uid)
+            most = max(most, len(charged))
+        return most
+
+    def scale(where, name, replicas):
+        where.apply(deployment(name, pod(None, name, cpu=1), replicas=replicas)).check()
+
+    with ThreadPoolExecutor(1) as pool:
+        watched = pool.submit(peak)
+        for _ in range(8):
+            leader, _ = roles(pair)
+            for step in range(12):
+                scale(*chance.choice(workloads), chance.randint(0, 10))
+                time.sleep(chance.uniform(0, 0.3))
+                if step == 3:
+                    leader.pause()
+                    depose(api)
+            leader.resume()
+            wait_for(lambda leader=leader: pair.metric("tierguard_leader", leader), 0)
+        for each in workloads:
+            scale(*each, 8)
+        for each in teams.values():
+            wait_for(lambda e=each: [name[:4] for name in admitted(e)], 8 * ["prod"], timeout=90)
+        assert watched.result() == 16
 
 
 def test_a_leader_killed_between_eviction_and_release_changes_nothing(pair, api):

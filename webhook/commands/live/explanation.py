@@ -174,11 +174,7 @@ def _waiting(space: NamespaceView, pod: KnownPod) -> Iterator[str]:
     if QUEUE_GATE in pod.gates:
         title = f"PodQueue {quote(space.queue.name)}" if space.queue else "its queue"
         told = pod.condition(QUOTA_RESERVED)
-        yield (
-            f"{title}: {told.message} ({told.reason})"
-            if told
-            else f"{title} has not looked at it yet"
-        )
+        yield (f"{told.message} ({told.reason})" if told else f"{title} has not looked at it yet")
         if space.queue and (pending := answers(space.queue, pod).pending):
             yield f"admission checks that have not passed: {', '.join(pending)}"
     if others := [each for each in pod.gates if each != QUEUE_GATE]:

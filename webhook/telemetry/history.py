@@ -123,7 +123,6 @@ class History:
         view.pod_listeners.append(self._pod_changed)
 
     async def run(self) -> None:
-        self._running = True
         while True:
             dropped = self._audit.dropped
             await self.snapshot()
@@ -134,7 +133,8 @@ class History:
                     break
 
     async def snapshot(self) -> None:
-        audit = self._audit
+        """From the first one on, changes are written too."""
+        audit, self._running = self._audit, True
         started = audit.now()
         audit.write(SnapshotStarted(FORMAT, started))
         for line in self._snapshot_lines():

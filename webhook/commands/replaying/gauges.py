@@ -63,3 +63,14 @@ class Gauge(Struct, eq=False, gc=False):
             track.series[-1] = demand
         if demand > track.demand:
             track.demand, track.demand_time, track.demand_namespace = demand, now, self.namespace
+
+
+# A gauge, the amount that a pod adds to it, and whether the pod may be refused for that.
+Load = tuple[Gauge, int, bool]
+
+
+def note_demand(loads: list[Load]) -> None:
+    """Before the loads are added."""
+    for gauge, amount, refusable in loads:
+        if refusable:
+            gauge.track.need(gauge.demand + amount)

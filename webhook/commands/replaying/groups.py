@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from webhook.commands.replaying.gauges import Gauge, Track
+from webhook.commands.replaying.gauges import Gauge, Load, Track
 from webhook.decisions import room
 from webhook.decisions.namespaces import EXEMPT, TENANT, NamespaceView
 from webhook.decisions.view import View
@@ -20,9 +20,11 @@ from webhook.model.usage import COMPUTE_KEYS, Usage, node_resource
 # Past this many, groups with no pods are forgotten.
 MAX_IDLE: Final = 20_000
 
+# A class's name, value and preemption policy, as they were when a pod was given it.
+Given = tuple[str, int, str]
 # A shape as the log has it; who created the pod; the class that a proposal gives it, if any; and
 # the keys that only some of its containers set.
-Traits = tuple[bytes, str, str | None, tuple[str, ...]]
+Traits = tuple[bytes, str, Given | None, tuple[str, ...]]
 
 
 def _usage(kind: type, value: object) -> Usage:
@@ -39,10 +41,18 @@ class Group(Struct, eq=False, gc=False):
     # How many of its pods hold room with the limits applied, and how many would without.
     held: int = 0
     wanted: int = 0
-    # Each with its amount, and whether the pod may be refused for it.
-    charges: list[tuple[Gauge, int, bool]] = []
-    # What policies find, and what quotas do whatever the usage. None until it is asked for.
+    charges: list[Load] = []
+    # The findings that do not depend on usage: for a new pod, and for one that grows.
     breaches: tuple[list[Finding], list[Finding]] | None = None
+
+    def over(self, old: "Group") -> list[Load]:
+        """What a pod adds by moving here."""
+        before = {gauge: amount for gauge, amount, _ in old.charges}
+        return [
+            (gauge, added, refusable)
+            for gauge, amount, refusable in self.charges
+            if (added := amount - before.get(gauge, 0)) > 0
+        ]
 
     def add(self, held: int, wanted: int, now: float) -> None:
         self.held += held
@@ -98,12 +108,13 @@ class Groups:
                 found = self._view.classes.get(shape.class_name)
                 preemption = found.policy if found else shape.preemption_policy
                 spec = _stand_in(shape, group.traits[3])
-                for policy in space.policies:
-                    group.breaches[0].extend(
-                        policy.check(shape.class_name, shape.priority, preemption)
-                    )
-                group.breaches[1].extend(room.unspecified(space, spec, shape, creator))
-                group.breaches[1].extend(room.unspecified_for_scoped(space, spec, shape))
+                missing = room.unspecified(space, spec, shape, creator)
+                name, priority = shape.class_name, shape.priority
+                checked = [
+                    f for each in space.policies for f in each.check(name, priority, preemption)
+                ]
+                scoped = room.unspecified_for_scoped(space, spec, shape)
+                group.breaches = checked + missing + scoped, missing
         return group.breaches
 
     def track(self, source: str, tier: str, limit: Limit, capacity: dict[str, int] | None) -> Track:
@@ -117,13 +128,11 @@ class Groups:
         return track
 
     def _make(self, namespace: str, traits: Traits) -> Group:
-        text, _, class_name, _ = traits
+        text, _, given, _ = traits
         shape = self._shapes.get(text) or self._shapes.setdefault(text, decode_shape(text))
-        if class_name is not None and (found := self._view.classes.get(class_name)):
-            policy = found.preemption_policy
-            shape = replace(
-                shape, class_name=class_name, priority=found.value, preemption_policy=policy
-            )
+        if given is not None:
+            name, value, policy = given
+            shape = replace(shape, class_name=name, priority=value, preemption_policy=policy)
         group = Group(namespace, traits, shape)
         self._charge(self._view.namespace(namespace), group)
         self._groups.setdefault(namespace, {})[traits] = group

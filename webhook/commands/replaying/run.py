@@ -22,7 +22,7 @@ DOUBTS: Final = {
     "imagined": "pods were refused at the time, so how long they would have run is a guess "
     "(--runtime); the attempts of one name or one controller count as one pod",
     "retried": "pods that would be refused are not tried again here, as their controllers would",
-    "defaulted": "pods that named no class were given the proposal's default, in any mode",
+    "defaulted": "pods that named no class were given the proposal's default, ahead of any other",
     "unseen": "admitted pods were never seen stored, and count for 40 s",
     "vanished": "pods went at an unknown time, and count until the next snapshot",
     "lost": "records were dropped by a replica, or are damaged",

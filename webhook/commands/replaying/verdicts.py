@@ -5,11 +5,12 @@ from collections import Counter
 from msgspec import Struct
 
 from webhook.commands.logs.records import Record, stamp
-from webhook.commands.replaying.gauges import Gauge
-from webhook.commands.replaying.groups import Group, enforced
+from webhook.commands.replaying.gauges import Load
+from webhook.commands.replaying.groups import enforced
 from webhook.decisions import room
 from webhook.decisions.view import View
 from webhook.model.requests import Finding
+from webhook.model.shapes import Shape
 
 
 class Case(Struct, gc=False):
@@ -37,17 +38,11 @@ class Verdicts:
         self.max_cases = 0
         self._view = view
 
-    def note_demand(self, new: Group, old: Group | None) -> None:
-        for gauge, amount, refusable in _growth(new, old):
-            if refusable:
-                gauge.track.need(gauge.demand + amount)
-
     def judge(
-        self, now: float, record: Record, new: Group, old: Group | None, breaches: list[Finding]
+        self, now: float, record: Record, shape: Shape, growth: list[Load], breaches: list[Finding]
     ) -> bool:
         """Whether the pod is admitted. `breaches` are the findings that do not depend on usage."""
         self.judged += 1
-        growth = _growth(new, old)
         short = room.excesses(
             [(each.account, amount, refusable) for each, amount, refusable in growth]
         )
@@ -68,19 +63,8 @@ class Verdicts:
             )
         if len(self.cases) < self.max_cases:
             space = self._view.namespace(record.namespace)
-            findings = breaches + room.exceeded(self._view, space, new.shape, short)
+            findings = breaches + room.exceeded(self._view, space, shape, short)
             who = record.user, record.operation, record.namespace, record.name
             decision = "allow" if admitted else "deny"
             self.cases.append(Case(stamp(now), *who, record.decision, decision, findings))
         return admitted
-
-
-def _growth(new: Group, old: Group | None) -> list[tuple[Gauge, int, bool]]:
-    if old is None:
-        return new.charges
-    before = {gauge: amount for gauge, amount, _ in old.charges}
-    return [
-        (gauge, added, refusable)
-        for gauge, amount, refusable in new.charges
-        if (added := amount - before.get(gauge, 0)) > 0
-    ]

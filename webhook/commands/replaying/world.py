@@ -11,7 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from webhook.commands.logs.records import Record, RecordedPod
-from webhook.commands.replaying.groups import Group, Groups, enforced
+from webhook.commands.replaying.gauges import note_demand
+from webhook.commands.replaying.groups import Given, Group, Groups, enforced
 from webhook.commands.replaying.verdicts import Verdicts
 from webhook.decisions.namespaces import EXEMPT
 from webhook.decisions.view import View
@@ -32,7 +33,7 @@ class Life(Struct, gc=False):
     version: int = 0
     # When the log last showed that it exists, and 0 if it never has.
     seen: float = 0
-    # For a pod that has not been seen: when it stops being charged.
+    # For a pod that never ran: when it stops being charged.
     expires: float = 0
 
 
@@ -65,8 +66,14 @@ class World:
         if record.pod is not None:
             self._pod_changed(now, record.pod)
         elif record.shape:
-            if judging and not record.dry_run:
-                self._decide(now, record)
+            if not judging or record.dry_run:
+                return
+            if record.decision != "allow" and self._refusal_stands(record):
+                self.verdicts.standing += 1
+            elif record.operation == "CREATE":
+                self._create(now, record)
+            else:
+                self._update(now, record)
         elif record.event == "pods":
             for like in record.pods:
                 shape = bytes(like.shape)
@@ -86,52 +93,60 @@ class World:
         ):
             self.doubts["shapeless"] += 1
 
-    def _decide(self, now: float, record: Record) -> None:
-        creating, ran = record.operation == "CREATE", record.decision == "allow"
-        if not ran and self._refusal_stands(record):
-            self.verdicts.standing += 1
-            return
-        uid, shape = record.pod_uid, bytes(record.shape)
-        life = self._lives.get(uid)
-        if creating:
-            # A new attempt takes the place of the last one. Only one of them would have run.
-            attempt = f"{record.namespace}/{record.owner_uid or record.name}"
-            if attempt in self._imagined:
-                self._end(attempt)
-            class_name = self._class_for(record)
-            if life is not None:
-                self._move(life, None, None)
-        elif life is None or life.wanted is None:
+    def _create(self, now: float, record: Record) -> None:
+        uid, groups = record.pod_uid, self.groups
+        # A new attempt takes the place of the last one. Only one of them would have run.
+        attempt = f"{record.namespace}/{record.owner_uid or record.name}"
+        if attempt in self._imagined:
+            self._end(attempt)
+        # Where clocks differ, another replica may already have told of the pod.
+        if life := self._lives.get(uid):
+            self._move(life, None, None)
+        shape, given = bytes(record.shape), self._class_for(record, trial=False)
+        group = groups.get(record.namespace, (shape, record.creator, given, record.partly_set))
+        breaches, charges = groups.breaches(group)[0], group.charges
+        if not record.class_named and (tried := self._class_for(record, trial=True)) != given:
+            # Rules on trial judge the pod as it would be if a default on trial had applied.
+            other = groups.get(record.namespace, (shape, record.creator, tried, record.partly_set))
+            breaches = [each for each in breaches if each.mode == ENFORCE]
+            breaches += [each for each in groups.breaches(other)[0] if each.mode != ENFORCE]
+            charges = [each for each in charges if each[0].account.limit.enforced]
+            charges += [each for each in other.charges if not each[0].account.limit.enforced]
+        if group.shape.class_name != record.priority_class_name:
+            self.doubts["defaulted"] += 1
+        admitted = self.verdicts.judge(now, record, group.shape, charges, breaches)
+        barred = bool(breaches) and enforced(breaches)
+        if record.decision != "allow":
+            if barred:
+                return
+            self.doubts["imagined"] += 1
+            life = self._lives[attempt] = Life(expires=now + self._runtime)
+            self._imagined[attempt] = None
+        elif life is None:
+            life = self._lives[uid] = Life()
+            self._unseen.append((now + STORED_WITHIN, uid))
+        if not barred:
+            note_demand(group.charges)
+            self._move(life, group if admitted else None, group)
+        if uid in self._gone:
+            self._end(uid)
+
+    def _update(self, now: float, record: Record) -> None:
+        life = self._lives.get(record.pod_uid)
+        if life is None or life.wanted is None:
             # The proposal would not have let this pod exist.
             return
-        else:
-            class_name = life.wanted.traits[2]
-        traits = shape, record.creator, class_name, record.partly_set
-        group = self.groups.get(record.namespace, traits)
-        by_policies, by_quotas = self.groups.breaches(group)
-        breaches = by_policies + by_quotas if creating else by_quotas
-        life = life or Life()
-        barred = bool(breaches) and enforced(breaches)
-        if not barred:
-            self.verdicts.note_demand(group, life.wanted)
-        admitted = (creating or life.held is not None) and self.verdicts.judge(
-            now, record, group, life.held, breaches
-        )
-        if creating and not ran:
-            if not barred:
-                self.doubts["imagined"] += 1
-                life.expires = now + self._runtime
-                self._lives[attempt], self._imagined[attempt] = life, None
-        elif not ran:
-            return
-        elif uid not in self._lives:
-            life.expires = now + STORED_WITHIN
-            self._lives[uid] = life
-            self._unseen.append((life.expires, uid))
-        self._move(life, group if admitted else life.held, life.wanted if barred else group)
-        if creating and uid in self._gone:
-            # Its replica's clock is ahead of that of the one which saw it go.
-            self._end(uid)
+        traits = bytes(record.shape), record.creator, life.wanted.traits[2], record.partly_set
+        group, held, wanted = self.groups.get(record.namespace, traits), life.held, life.wanted
+        more = group.over(wanted)
+        breaches = self.groups.breaches(group)[1] if more or wanted.shape.gated else []
+        if held and self.verdicts.judge(now, record, group.shape, group.over(held), breaches):
+            held = group
+        if not enforced(breaches):
+            note_demand(more)
+            wanted = group
+        if record.decision == "allow":
+            self._move(life, held, wanted)
 
     def _refusal_stands(self, record: Record) -> bool:
         return any(
@@ -141,17 +156,16 @@ class World:
             for each in record.findings
         )
 
-    def _class_for(self, record: Record) -> str | None:
+    def _class_for(self, record: Record, *, trial: bool) -> Given | None:
         """The class by which the proposal sets a new pod's priority, or None if it does not."""
         name, view = record.priority_class_name, self.view
         if not record.class_named and record.creator != EXEMPT:
-            default = view.namespace(record.namespace).default_class(trial=True)
-            if not name and not default and view.global_default:
-                default = view.global_default.metadata.name
-            if default and default != name:
-                self.doubts["defaulted"] += 1
-                return default
-        return name if ("PriorityClass", name) in self._fixed else None
+            name = view.namespace(record.namespace).default_class(trial=trial) or name
+            if not name and view.global_default:
+                name = view.global_default.metadata.name
+        changed = name != record.priority_class_name or ("PriorityClass", name) in self._fixed
+        found = view.classes.get(name) if changed else None
+        return None if found is None else (name, found.value, found.preemption_policy)
 
     def _pod_changed(self, now: float, pod: RecordedPod) -> None:
         if pod.shape:
@@ -174,7 +188,7 @@ class World:
                 self._move(life, group, group)
             return
         stale = now - life.seen < STORED_WITHIN if version is None else version <= life.version
-        life.seen, life.expires = now, 0
+        life.seen = now
         if stale:
             return
         life.version = version or life.version

@@ -71,7 +71,6 @@ def test_usage_shows_each_limit_and_who_is_behind_it(cluster, tmp_path):
     shown = run("usage", *flags)
     assert f"{'█' * 10}{'░' * 10}  50%" in shown.stdout and "1 pending" in shown.stdout
     assert not shown.stderr
-    print(shown.stdout)
 
 
 def test_explain_tells_a_running_pods_story(cluster, tmp_path):
@@ -86,7 +85,6 @@ def test_explain_tells_a_running_pods_story(cluster, tmp_path):
         lambda: run_json("explain", "a", *flags)["charges"], [charge | {"used": "2", "hard": "5"}]
     )
     shown = run("explain", "pod/a", *flags).stdout
-    print(shown)
     for part in (
         '"batch" is the default of PriorityPolicy/tenants',
         "minRuntime: protected until",
@@ -130,6 +128,20 @@ def test_a_tenant_is_told_which_right_is_missing(cluster, tmp_path):
         assert result.exit_code == 2 and "you need the right to" in result.stderr
 
 
+def test_credentials_may_come_from_a_plugin_and_from_several_files(cluster, tmp_path, monkeypatch):
+    cluster.given(pod("a"))
+    config = json.loads(cluster.kubeconfig.read_text())
+    [user] = config.pop("users")
+    version = "client.authentication.k8s.io/v1"
+    answer = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": user["user"]})
+    user["user"] = {"exec": {"apiVersion": version, "command": "echo", "args": [answer]}}
+    files = {tmp_path / "a": config, tmp_path / "b": {"users": [user]}}
+    for path, content in files.items():
+        path.write_text(json.dumps(content))
+    monkeypatch.setenv("KUBECONFIG", ":".join(map(str, files)))
+    assert run_json("explain", "a", "-n", cluster.namespace)["notes"] == []
+
+
 def test_a_cluster_without_tierguard_is_called_that(stock, tmp_path):
     flags = kubeconfig(stock, tmp_path)
     usage = run("usage", *flags)
@@ -160,7 +172,7 @@ def test_a_kubeconfig_that_does_not_work_is_called_that(stock, tmp_path):
 )
 def test_a_recorded_run_replays_to_the_recorded_verdicts(pair, tmp_path, seed):
     chance = random.Random(seed)
-    spaces = [pair.namespace, pair.new_namespace({"tenant": "true"})]
+    spaces = [pair.new_namespace(), pair.new_namespace({"tenant": "true"})]
     rules = [
         policy(select={"tenant": "true"}, defaultClassName="batch", maxPriority="standard"),
         quota("all", tier(up_to="batch", cpu="40%")),
@@ -190,7 +202,7 @@ def test_a_recorded_run_replays_to_the_recorded_verdicts(pair, tmp_path, seed):
         if reply.warnings or not reply:
             expected.append((f"pod-{index}", "allow" if reply else "deny"))
     # The server's own settings count for the commands, too.
-    free = as_yaml(*[pod(cpu=99, namespace=name) for name in ("kube-system", "default")])
+    free = as_yaml(*[pod("huge", cpu=99, namespace=name) for name in ("kube-system", "default")])
     flags = ["--cluster", "--kubeconfig", pair.kubeconfig]
     assert run_json("check", "-", *flags, stdin=free)["refused"] == 2
     for replica in pair.replicas:
@@ -203,7 +215,3 @@ def test_a_recorded_run_replays_to_the_recorded_verdicts(pair, tmp_path, seed):
     assert all(each["recorded"] == each["decision"] for each in report["cases"])
     denied = sum(decision == "deny" for _, decision in expected)
     assert run_json("audit", *logs)["denied"] == denied > 5
-    print(
-        run("replay", *logs, "--with", tmp_path / "rules.yaml", "--show", 3).stdout,
-        run("audit", *logs).stdout,
-    )

@@ -1,7 +1,7 @@
 """Calls to the API server. The `kubernetes` package supplies credentials; bodies stay bytes."""
 
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, Final, Self
 
@@ -35,13 +35,25 @@ class _Status(msgspec.Struct):
 class Client:
     """Use it as `async with await Client.connect(...) as client`."""
 
-    def __init__(self, configuration: Configuration) -> None:
+    def __init__(
+        self,
+        configuration: Configuration,
+        namespace: str = "default",
+        acting: Sequence[tuple[str, str]] = (),
+    ) -> None:
         self.host = configuration.host
+        # That of the kubeconfig's context.
+        self.namespace = namespace
         self._configuration = configuration
         connector = aiohttp.TCPConnector(ssl=RESTClientObject(configuration).ssl_context, limit=0)
         self._session = aiohttp.ClientSession(
             connector=connector,
-            headers={"User-Agent": "tierguard", "Accept": JSON, "Accept-Encoding": "identity"},
+            headers=[
+                ("User-Agent", "tierguard"),
+                ("Accept", JSON),
+                ("Accept-Encoding", "identity"),
+                *acting,
+            ],
         )
 
     @classmethod
@@ -52,9 +64,14 @@ class Client:
         try:
             if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
                 config.load_incluster_config(configuration)
-            else:
-                await config.load_kube_config(named, context, configuration, persist_config=False)
-            return cls(configuration)
+                return cls(configuration)
+            loaded = await config.load_kube_config(
+                named, context, configuration, persist_config=False
+            )
+            namespace = loaded.current_context["context"].get("namespace") or "default"
+            return cls(
+                configuration, namespace, _impersonation(loaded._user.value if loaded._user else {})
+            )
         except (config.ConfigException, OSError, TypeError, ValueError, yaml.YAMLError) as error:
             source = named or "the default kubeconfig"
             raise ApiError(0, f"cannot load credentials from {source}: {error}") from None
@@ -144,14 +161,10 @@ class Client:
             raise ApiError(0, f"no answer from {self.host}: {cause}") from None
 
 
-def context_namespace(kubeconfig: str | None, context: str | None) -> str:
-    """The namespace that kubectl would use. Call it once `Client.connect` has succeeded."""
-    named = kubeconfig or os.environ.get("KUBECONFIG")
-    if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return "default"
-    contexts, current = config.list_kube_config_contexts(named)
-    chosen = next(each for each in contexts if each["name"] == context) if context else current
-    return str(chosen["context"].get("namespace") or "default")
+def _impersonation(user: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """The `kubernetes` package ignores these fields, and would act with the user's own rights."""
+    headers = [("Impersonate-Group", group) for group in user.get("as-groups") or ()]
+    return [("Impersonate-User", user["as"]), *headers] if user.get("as") else []
 
 
 def _message(status: int, body: bytes) -> str:

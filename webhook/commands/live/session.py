@@ -7,7 +7,7 @@ from typing import Final, TypeVar
 
 import msgspec
 
-from webhook.cluster.client import ApiError, Client, context_namespace
+from webhook.cluster.client import ApiError, Client
 from webhook.cluster.decoding import decode
 from webhook.cluster.leases import LEASE_LIFE, REPLICA_PREFIX, SETTINGS_ANNOTATION, Lease
 from webhook.cluster.paths import path_of, plural
@@ -115,7 +115,7 @@ def visit(
 
     async def connected() -> Result:
         async with await Client.connect(kubeconfig, context) as client:
-            session = Session(client, namespace or context_namespace(kubeconfig, context))
+            session = Session(client, namespace or client.namespace)
             result = await work(session)
             if session.undefined:
                 session.notes.append(

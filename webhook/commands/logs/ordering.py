@@ -18,7 +18,7 @@ _time: Final = itemgetter(0)
 
 
 def in_order(lines: Iterable[Line]) -> Iterator[Line]:
-    """Reads all before it gives the first. Equal times keep their order, and repeats are dropped.
+    """Reads all before it gives the first. Equal times keep their order, and no decision repeats.
 
     `kubectl logs` prints one replica after another, so not even a single file is in order.
     """
@@ -53,14 +53,17 @@ def _read_back(spool: IO[bytes], blocks: list[tuple[int, int]]) -> Iterator[Line
 
 
 def _distinct(lines: Iterable[Line]) -> Iterator[Line]:
-    """Two copies of a log that were taken at different times overlap."""
+    """Two copies of a log that were taken at different times overlap.
+
+    Events stay: applying a run of them twice does no harm, and one may rightly come twice.
+    """
     now = None
     seen: set[str] = set()
     for line in lines:
         time, text = line[0], line[1].rstrip()
         if time != now:
             now, seen = time, {text}
-        elif text in seen:
+        elif text in seen and not text.startswith('{"event"'):
             continue
         else:
             seen.add(text)

@@ -1,5 +1,6 @@
 """The kinds that a trial reads, and those fields of theirs that the server has no use for."""
 
+import re
 from typing import Final
 
 from webhook.commands.files.documents import Problem, closest
@@ -78,10 +79,12 @@ def misnamed(api_version: str, kind: str) -> Problem | None:
     if kind in KINDS:
         due = KINDS[kind][0]
         # Any other group with a dot in it may define a kind of the same name.
-        if ours or "." not in group or due.startswith(f"{group}/"):
+        if ours or "." not in group or closest(group, [due.partition("/")[0]], 0.85):
             return Problem(("apiVersion",), f"a {kind} has {due}, not {quote(api_version)}")
         return None
     siblings = [name for name, (version, _) in KINDS.items() if version == api_version]
     if meant := closest(kind, siblings, 0.6 if ours else 0.85):
         return Problem(("kind",), f"unknown kind {quote(kind)}; did you mean {quote(meant)}?")
-    return Problem(("kind",), f"{quote(api_version)} has no kind {quote(kind)}") if ours else None
+    if ours or not re.fullmatch("[A-Za-z][-A-Za-z0-9]*", kind):
+        return Problem(("kind",), f"{quote(api_version)} has no kind {quote(kind)}")
+    return None

@@ -27,6 +27,8 @@ _WORDS: Final[dict[str, bool | None]] = {
 _INTEGER: Final = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+|[1-9][0-9]*)")
 _OCTAL: Final = re.compile(r"[-+]?0[0-7]*")
 _FLOAT: Final = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NO_BREAK: Final = "\xa0"
+_PASTED: Final = "there is a no-break space here, as in text from a web page; use plain spaces"
 _TYPED: Final = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null"))
 
 
@@ -48,10 +50,17 @@ def documents(data: bytes, first_line: int = 1) -> Iterator[tuple[int, Any]]:
 
 def _syntax_error(data: bytes, first_line: int, error: Any) -> Unreadable:
     index = error.problem_mark.line
-    text = b"".join(data.split(b"\n", index + 1)[index : index + 1])
+    lines = data.split(b"\n", index + 1)[: index + 1]
+    text = lines[-1]
     cause = f"not valid YAML: {error.problem}"
     if b"\t" in text[: error.problem_mark.column + 1]:
         cause = "a tab is used to indent; YAML allows only spaces there"
+    elif _NO_BREAK.encode() in b"".join(lines[max(0, index - 1) :]):
+        cause = _PASTED
+    elif text.startswith(b"```"):
+        cause = "a Markdown fence is not YAML; remove it"
+    elif any(each.lstrip().startswith(b"//") for each in lines):
+        cause += "; a comment starts with #, not //"
     elif b"{{" in text:
         cause += "; if this is a template, check what it renders"
     elif error.context_mark and error.context_mark.line != index:
@@ -118,6 +127,8 @@ class _Builder:
             key, line = self.build(event, depth), self._line(event)
             if type(key) is not str:
                 key = _key_text(key, line)
+            elif key.startswith(_NO_BREAK):
+                raise Unreadable(line, _PASTED)
             value = self.build(self.next_event(), depth)
             if key == "<<":
                 # As in kubectl, a merge replaces the keys above it and yields to those below.

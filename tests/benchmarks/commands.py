@@ -1,0 +1,147 @@
+"""`check`, `audit` and `replay`, each as a process of its own, on generated files.
+
+python -m tests.benchmarks.commands [SEED]
+"""
+
+import heapq
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import yaml
+
+from tests import builders
+from tests.benchmarks import inputs
+from tests.benchmarks.report import Report
+from tests.recorder import Recorder
+from webhook.data import EXAMPLES
+
+# Small, usual, and ten times usual. The targets are for the last.
+PODS = (200, 2_000, 20_000)
+RECORDS = (10_000, 100_000, 1_000_000)
+NAMESPACES = [f"team-{index}" for index in range(200)]
+WORKLOADS = 1000
+REPLICAS = 2
+
+
+def rules(cpus):
+    tiers = [
+        builders.tier("low", {"requests.memory": "60%"}, up_to="batch", cpu=cpus),
+        builders.tier("room", refuse_up_to="standard", cpu="85%"),
+    ]
+    return [
+        *builders.classes(),
+        inputs.policy("tenants", None),
+        builders.quota("headroom", *tiers, capacity={"minimum": {"cpu": "90k", "memory": "1Pi"}}),
+        builders.quota("share", builders.tier(pods=500), per="Namespace"),
+    ]
+
+
+def workloads(dice):
+    return [inputs.pod(dice, dice.choice(NAMESPACES)) for _ in range(WORKLOADS)]
+
+
+def write_dump(path, dice, count):
+    """As `kubectl get pods -A -o json` prints it."""
+    templates = []
+    for each in map(inputs.running, workloads(dice)):
+        del each["metadata"]["managedFields"]
+        each["metadata"] |= {"name": f"pod-{inputs.SERIAL}", "resourceVersion": "7"}
+        text = json.dumps({"apiVersion": "v1", "kind": "Pod"} | each, indent=4, sort_keys=True)
+        templates.append(textwrap.indent(text, " " * 8))
+    with path.open("w") as file:
+        file.write('{\n    "apiVersion": "v1",\n    "items": [\n')
+        for index in range(count):
+            file.write(
+                ",\n" * bool(index) + dice.choice(templates).replace(inputs.SERIAL, str(index))
+            )
+        file.write('\n    ],\n    "kind": "List"\n}\n')
+
+
+def write_logs(paths, dice, count):
+    """Each replica decides some pods, and sees all come and go. About 20,000 run at a time."""
+    log = Recorder(*builders.classes(), *map(builders.namespace, NAMESPACES))
+    snapshot, templates = "".join(log.lines), []
+    for each in workloads(dice):
+        log.lines.clear()
+        log.create(
+            each | {"kind": "Pod", "metadata": each["metadata"] | {"name": "p", "uid": "@uid@"}}
+        )
+        created = log.now()
+        log.delete("p")
+        templates.append(
+            [x.replace(created, "@time@").replace(log.now(), "@time@") for x in log.lines]
+        )
+    files, ends, written = [path.open("w") for path in paths], [], 0
+    for file in files:
+        file.write(snapshot)
+
+    def write(line, uid, replicas):
+        line = line.replace("@uid@", uid).replace("@time@", log.now())
+        for file in replicas:
+            file.write(line)
+        return len(replicas)
+
+    while written < count:
+        log.time += dice.expovariate(10)
+        uid, (decided, came, went) = inputs.uid(dice), dice.choice(templates)
+        written += write(decided, uid, [dice.choice(files)]) + write(came, uid, files)
+        heapq.heappush(ends, (log.time + dice.expovariate(1 / 2000), uid, went))
+        while ends and ends[0][0] < log.time:
+            _, uid, went = heapq.heappop(ends)
+            written += write(went, uid, files)
+    for file in files:
+        file.close()
+
+
+def measure(*arguments):
+    """Seconds, seconds of processor time, and the most memory in MiB."""
+    started = time.perf_counter()
+    command = [sys.executable, "-m", "webhook", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, used = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode in (0, 1), command
+    return time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+
+
+def show(report, name, measured, seconds=None, memory=None):
+    report.figure(f"{name}, time", measured[0], "s", seconds)
+    report.figure(f"{name}, processor time", measured[1], "s")
+    report.figure(f"{name}, memory", measured[2], "MiB", memory)
+
+
+def run(report, seed):
+    dice = random.Random(seed)
+    small = [EXAMPLES / "priority-classes.yaml", EXAMPLES / "demo"]
+    median = sorted(measure("check", *small) for _ in range(9))[4]
+    report.figure("check of the demo's files, median", median[0] * 1000, "ms", 300)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (proposal := folder / "rules.yaml").write_text(yaml.safe_dump_all(rules(3000)))
+        for count in PODS:
+            write_dump(dump := folder / "pods.json", dice, count)
+            title = f"check of {count:,} pods in {dump.stat().st_size / 2**20:.0f} MiB of JSON"
+            show(report, title, measure("check", proposal, dump), 5 if count == PODS[-1] else None)
+        for count in RECORDS:
+            write_logs(logs := [folder / f"{index}.log" for index in range(REPLICAS)], dice, count)
+            targets = (20, 300) if count == RECORDS[-1] else ()
+            show(report, f"audit of {count:,} records", measure("audit", *logs), *targets)
+            replayed = measure("replay", *logs, "--with", proposal)
+            show(report, f"replay of {count:,} records", replayed, *targets)
+
+
+def main():
+    report = Report()
+    run(report, int(sys.argv[1]) if sys.argv[1:] else 1)
+    sys.exit(bool(report.missed))
+
+
+if __name__ == "__main__":
+    main()

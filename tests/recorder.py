@@ -21,7 +21,7 @@ START = datetime(2027, 1, 4, 10, tzinfo=UTC).timestamp()
 class Recorder:
     """It is its own audit log: `lines` holds what was written."""
 
-    buffered = dropped = 0
+    buffered = dropped = written = 0
 
     def __init__(self, *objects):
         self.time, self.lines, self.view = START, [], View()

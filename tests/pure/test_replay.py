@@ -1,5 +1,6 @@
 """Replays of logs that the server's own code wrote."""
 
+import asyncio
 import json
 import random
 
@@ -162,6 +163,24 @@ def test_a_snapshot_is_in_short_lines_and_holds_no_annotation():
     listed = [each["pods"][0]["uids"] for each in map(json.loads, log.lines) if "pods" in each]
     assert list(map(len, listed)) == [history.PODS_IN_A_LINE] * 2 + [1]
     assert "hunter2" not in "".join(log.lines)
+
+
+@pytest.mark.parametrize("cause", [None, "dropped", "written"])
+def test_a_gap_or_a_long_log_brings_another_snapshot(cause, monkeypatch):
+    monkeypatch.setattr(history, "LOOK_EVERY", 0)
+    log = Recorder()
+    log.lines.clear()
+
+    async def live():
+        running = asyncio.create_task(log.history.run())
+        for step in range(20):
+            await asyncio.sleep(0)
+            if cause and step == 10:
+                setattr(log, cause, history.SNAPSHOT_EVERY_LINES)
+        running.cancel()
+
+    asyncio.run(live())
+    assert "".join(log.lines).count("snapshotEnd") == (2 if cause else 1)
 
 
 def test_a_heartbeat_is_not_a_line():

@@ -32,10 +32,12 @@ from webhook.model.shapes import KnownPod, Shape
 from webhook.model.usage import COMPUTE_KEYS, node_resource
 from webhook.telemetry.audit import FORMAT, AuditLog, Decision
 
-# A log that was rotated can be replayed from its next snapshot on.
+# A log that was rotated, or has a gap, can be replayed from its next snapshot on.
 SNAPSHOT_EVERY: Final = 3600.0
-# And one with a gap likewise, but a destination that is too slow must get time to recover.
-SNAPSHOT_AFTER_GAP: Final = 60.0
+# About 4 MiB, so that each of the kubelet's log files of 10 MiB holds a snapshot.
+SNAPSHOT_EVERY_LINES: Final = 10_000
+# Also the time that a destination which is too slow gets to recover.
+LOOK_EVERY: Final = 20.0
 # About 8 kB, and a tenth of a millisecond.
 PODS_IN_A_LINE: Final = 200
 # A snapshot leaves the rest of the log's buffer to decisions.
@@ -123,14 +125,17 @@ class History:
         view.pod_listeners.append(self._pod_changed)
 
     async def run(self) -> None:
+        audit = self._audit
         while True:
-            dropped = self._audit.dropped
+            dropped = audit.dropped
             await self.snapshot()
+            # In a large cluster, snapshots must stay a small part of the log.
+            size = len(self._objects) + sum(len(x.pods) for x in self._view.namespaces.values())
             due = time.monotonic() + SNAPSHOT_EVERY
-            while True:
-                await asyncio.sleep(SNAPSHOT_AFTER_GAP)
-                if self._audit.dropped != dropped or time.monotonic() > due:
-                    break
+            full = audit.written + max(SNAPSHOT_EVERY_LINES, 3 * size)
+            await asyncio.sleep(LOOK_EVERY)
+            while audit.dropped == dropped and audit.written < full and time.monotonic() < due:
+                await asyncio.sleep(LOOK_EVERY)
 
     async def snapshot(self) -> None:
         """From the first one on, changes are written too."""

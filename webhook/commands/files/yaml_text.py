@@ -39,7 +39,10 @@ def documents(data: bytes, first_line: int = 1) -> Iterator[tuple[int, Any]]:
         while (event := builder.next_event()) is not None:
             if isinstance(event, yaml.DocumentStartEvent):
                 event = builder.next_event()
-                if (value := builder.build(event, 0)) is not None:
+                value = builder.build(event, 0)
+                # The document's end, or the error that shows that the value was cut short.
+                builder.next_event()
+                if value is not None:
                     yield event.start_mark.line + first_line, value
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(data, first_line, error) from None

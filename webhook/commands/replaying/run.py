@@ -79,7 +79,7 @@ class _Span:
         if not self.whole:
             raise Failure(
                 "the logs hold no whole snapshot, so what was running is not known",
-                "a replica writes one when it starts, and each hour; give older logs too",
+                "a replica writes one when it starts, and at least hourly; give older logs too",
             )
 
 

@@ -23,7 +23,7 @@ import yaml
 from tests import builders
 from tests.benchmarks import inputs
 from tests.benchmarks.report import Report
-from tests.recorder import Recorder
+from tests.recorder import START, Recorder
 from webhook.data import EXAMPLES
 from webhook.decisions import admission
 from webhook.model.pods import Pod
@@ -102,6 +102,7 @@ def write_logs(paths, dice, count, stored):
         templates.append(
             [x.replace(created, "@time@").replace(log.now(), "@time@") for x in log.lines]
         )
+    log.time = START
     files, ends, written = [path.open("w") for path in paths], [], 0
     for file in files:
         file.write(snapshot)

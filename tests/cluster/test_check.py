@@ -25,6 +25,8 @@ from tests.builders import (
 )
 from tests.cluster.harness import wait_for
 from tests.commands import as_yaml, checked, run, run_json, said
+from webhook.commands.files import fields
+from webhook.commands.files.kinds import KINDS
 from webhook.data import EXAMPLES
 
 
@@ -187,6 +189,27 @@ def test_a_dump_of_what_runs_is_admitted_and_counted_once(cluster, output):
     report = run_json("check", "-", stdin=dump)
     admitted = {each["name"]: each["admitted"] for each in report["results"] if each["pods"]}
     assert (report["refused"], admitted) == (0, {"web": 3, "lone": 1})
+
+
+def test_no_real_field_is_taken_for_a_slip(cluster):
+    def every_field(schema, schemas):
+        """A value in which each field that the API server knows is there, and empty."""
+        schema = schema.get("allOf", [schema])[0]
+        schema = schemas.get(schema.get("$ref", "").rpartition("/")[2], schema)
+        if "items" in schema:
+            item = every_field(schema["items"], schemas)
+            return item and [item]
+        known = schema.get("properties", {})
+        return {key: every_field(each, schemas) for key, each in known.items()} or None
+
+    for kind, (version, model) in KINDS.items():
+        root = "api" if version == "v1" else "apis"
+        schemas = cluster.api.request("GET", f"/openapi/v3/{root}/{version}").body
+        schemas = schemas["components"]["schemas"]
+        [name] = [each for each in schemas if each.endswith(f".{version.split('/')[-1]}.{kind}")]
+        problems = []
+        assert "metadata" in fields.tidy(every_field(schemas[name], schemas), model, problems)
+        assert not problems, kind
 
 
 def changed(obj, **spec):

@@ -25,6 +25,7 @@ from tests.builders import (
     workload,
 )
 from tests.commands import as_yaml, checked, run, run_json, said
+from webhook.commands.files import reader
 from webhook.data import EXAMPLES
 
 ONE_CPU = pod(class_name="batch", cpu=1)
@@ -141,6 +142,22 @@ def test_a_dump_of_pods_alone_brings_its_classes():
     report = run_json("check", "-", stdin=json.dumps(dumped) + json.dumps(ceiling))
     assert report["refused"] == 0 and "PriorityClass/gold" in report["notes"][0]
     assert not said(report["results"][1])
+
+
+def test_a_large_dump_reads_as_a_small_one_does(monkeypatch):
+    pods = [stored(pod(f"p{index}", "batch", cpu=1)) for index in range(5)]
+    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": four_cpus() + pods}, indent=1)
+    small = run_json("check", "-", stdin=text)
+    monkeypatch.setattr(reader, "LARGE_DUMP", 0)
+    assert run_json("check", "-", stdin=text) == small and small["refused"] == 1
+    assert "not a quantity" in run("check", "-", stdin=text.replace('"1"', '"1K"')).stderr
+
+
+def test_exempt_namespaces_are_those_of_the_server():
+    pods = [pod(name, namespace=name) for name in ("kube-system", "infra")]
+    for flags, free in (([], "kube-system"), (["--exempt-namespaces", "a, infra"], "infra")):
+        results = checked(policy(maxPriority=-1), *pods, flags=flags)
+        assert [name for name, each in results.items() if each["admitted"]] == [free]
 
 
 def test_a_namespace_that_is_not_in_the_files_is_pointed_out():

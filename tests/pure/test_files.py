@@ -52,6 +52,10 @@ apiVersion: v1
 kind: Service
 metadata: {name: web}
 ---
+apiVersion: example.com/v1
+kind: AllowList
+items: [a, b]
+---
 """
 FORMS = {
     "documents": TEXT,
@@ -126,6 +130,9 @@ def test_a_plain_scalar_has_the_type_that_kubectl_gives_it(text, value):
         (POD.replace("name: a\n", "name: a\n  labels: {tenant: yes}\n"), 5, "put it in quotes"),
         (POD.replace("requests", "request"), 9, 'did you mean "requests"?'),
         (POD + "  priorityClassname: x\n", 11, 'did you mean "priorityClassName"?'),
+        (POD + "  priorityClass: x\n", 11, 'did you mean "priorityClassName"?'),
+        (POD + "      priorityClassName: x\n", 11, "belongs at another level"),
+        (POD + "        memory: 1Gi\n", 11, "belongs at another level"),
         (POD + "  priority: high\n", 11, "expected a whole number"),
         (POD + "  preemptionPolicy: NonPreemptible\n", 11, "name a class"),
         (POD.replace("kind: Pod", "kind: pod"), 2, 'did you mean "Pod"?'),

@@ -79,6 +79,7 @@ def test_it_names_the_refused_pods_the_peak_and_the_smallest_limit(rush, replay)
 def test_the_text_has_a_chart_and_says_what_is_an_estimate(rush, replay):
     shown = replay(rush.lines, cpus(3), runner=run).stdout
     assert "2 would be refused" in shown and "limit 3 ┤" in shown and "█" in shown
+    assert "limit 2.5 ┤" in replay(rush.lines, cpus("2500m"), runner=run).stdout
     assert "not tried again" in shown.partition("This is an estimate")[2]
     assert "estimate" not in replay(rush.lines, cpus(5), runner=run).stdout
 
@@ -154,6 +155,15 @@ def test_a_replica_that_lags_does_not_bring_a_pod_back(replay):
     late = json.dumps(appeared | {"time": log.now()}) + "\n"
     log.create(batch("b"))
     assert not refused(replay([*log.lines, late], cpus(1)))
+
+
+def test_a_pod_that_is_seen_before_its_decision_is_judged_alike(rush, replay):
+    """As when the clock of the replica that decides is ahead."""
+    lines = rush.lines.copy()
+    for index, line in enumerate(rush.lines[:-1]):
+        if '"decision"' in line and '"event":"pod"' in lines[index + 1]:
+            lines[index : index + 2] = lines[index + 1], line
+    assert lines != rush.lines and replay(lines, cpus(3)) == replay(rush.lines, cpus(3))
 
 
 def test_a_snapshot_is_in_short_lines_and_holds_no_annotation():

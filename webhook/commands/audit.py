@@ -155,7 +155,7 @@ def _show(summary: Summary, grouping: str, most: int | None) -> None:
 
 
 def _list(lines: Iterator[Line], output: str) -> None:
-    header: list[Iterable[Cell]] = [("TIME", "DECISION", "USER", "REQUEST", "OBJECT", "FINDINGS")]
+    header: list[Iterable[Cell]] = [("TIME", "DECISION", "USER", "REQUEST", "OBJECT", "DETAILS")]
     while page := [text.strip() for _, text in islice(lines, PAGE)]:
         if output == "json":
             plain = (t if t.isascii() and t.isprintable() else _escaped(t) for t in page)
@@ -175,11 +175,16 @@ def _escaped(text: str) -> str:
 
 def _row(record: Record) -> list[Cell]:
     index = outcome(record)
+    details = [each.message or each.title for each in record.findings]
+    if done := record.queue:
+        details.append(
+            " ".join(filter(None, (f"{done.name}:", done.action, done.flavor, done.message)))
+        )
     return [
         stamp(record.time.timestamp()),
         Coloured(OUTCOMES[index], COLOURS[index]),
         record.user,
         f"{record.operation} {record.resource}{' (dry run)' if record.dry_run else ''}",
         f"{record.namespace}/{record.name}".removeprefix("/"),
-        " | ".join(each.message or each.title for each in record.findings),
+        " | ".join(details),
     ]

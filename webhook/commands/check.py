@@ -9,7 +9,9 @@ from webhook.commands.terminal import options
 from webhook.commands.terminal.text import Cell, Coloured, counted, emit_json, say, table
 from webhook.commands.trial.results import Result
 from webhook.commands.trial.run import Trial
+from webhook.decisions.settings import Settings
 from webhook.decisions.view import View
+from webhook.model.names import EXEMPT_NAMESPACES
 from webhook.model.objects import ENFORCE
 
 
@@ -20,6 +22,11 @@ from webhook.model.objects import ENFORCE
 @click.option(
     "-n", "--namespace", help="For objects that name none.  [default: default, or the context's]"
 )
+@click.option(
+    "--exempt-namespaces",
+    metavar="A,B",
+    help=f"As the server has them.  [default: {','.join(EXEMPT_NAMESPACES)}]",
+)
 @options.kubeconfig
 @options.context
 @options.output
@@ -28,6 +35,7 @@ def command(
     recursive: bool,
     cluster: bool,
     namespace: str | None,
+    exempt_namespaces: str | None,
     kubeconfig: str | None,
     context: str | None,
     output: str,
@@ -45,6 +53,8 @@ def command(
     """
     if (kubeconfig or context) and not cluster:
         raise click.UsageError("--kubeconfig and --context need --cluster")
+    if cluster and exempt_namespaces is not None:
+        raise click.UsageError("with --cluster, the exempt namespaces are the server's own")
     # All that is read stays in use until the end, and collecting would double the time.
     gc.disable()
     click.get_current_context().call_on_close(gc.enable)
@@ -55,7 +65,9 @@ def command(
 
         trial = trial_in_cluster(kubeconfig, context, namespace)
     else:
-        trial = Trial(View(), namespace or "default")
+        exempt = EXEMPT_NAMESPACES if exempt_namespaces is None else exempt_namespaces.split(",")
+        settings = Settings(exempt_namespaces=tuple(map(str.strip, exempt)))
+        trial = Trial(View(settings), namespace or "default")
     results = trial.run(manifests.entries)
     refused = sum(each.decision == "deny" for each in results)
     if output == "json":

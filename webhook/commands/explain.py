@@ -9,7 +9,7 @@ from webhook.commands.live import explanation
 from webhook.commands.live.explanation import Explanation
 from webhook.commands.live.session import Denied, Session, visit
 from webhook.commands.terminal import options
-from webhook.commands.terminal.text import Failure, aligned, emit_json, say, warn
+from webhook.commands.terminal.text import Failure, aligned, emit_json, readable, say, warn
 from webhook.decisions.view import RULES
 from webhook.model.objects import Namespace, Node, PriorityClass, Resource, ResourceQuota
 from webhook.model.pods import Pod
@@ -92,7 +92,12 @@ def _show(found: Explanation) -> None:
     _section("Charged to", [found.uncharged] if found.uncharged else [], always=True)
     if found.charges:
         rows = [
-            (each.source, each.part, each.key, each.amount, each.used or "-", each.hard or "-")
+            (
+                each.source,
+                each.part,
+                each.key,
+                *(readable(x or "-") for x in (each.amount, each.used, each.hard)),
+            )
             for each in found.charges
         ]
         for line in aligned([("OBJECT", "PART", "RESOURCE", "THIS POD", "USED", "LIMIT"), *rows]):

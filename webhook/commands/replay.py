@@ -2,7 +2,6 @@
 
 import gc
 import re
-from functools import partial
 
 import click
 
@@ -11,7 +10,7 @@ from webhook.commands.logs.reading import Logs
 from webhook.commands.replaying.run import Report, replay
 from webhook.commands.replaying.world import World
 from webhook.commands.terminal import chart, options
-from webhook.commands.terminal.text import Failure, counted, emit_json, say, table, warn
+from webhook.commands.terminal.text import Failure, counted, emit_json, readable, say, table, warn
 from webhook.commands.trial.run import Trial
 from webhook.decisions.changes import translate_class
 from webhook.decisions.scoped import ScopedQuota
@@ -26,7 +25,7 @@ from webhook.model.objects import (
     Resource,
     ResourceQuota,
 )
-from webhook.model.quantities import format_amount, parse_duration, parse_quantity
+from webhook.model.quantities import parse_duration, parse_quantity
 
 REPLAYED = (PriorityQuota, PriorityPolicy, ResourceQuota, PriorityClass, Namespace, Node)
 NAMESPACES_SHOWN = 10
@@ -170,9 +169,11 @@ def _show_limits(report: Report) -> None:
         ("QUOTA", "TIER", "RESOURCE", "LIMIT", "PEAK", "DEMAND", "AT", "SMALLEST LIMIT"),
         [
             (
-                *(each.source, each.tier, each.key, each.hard, each.peak, each.demand),
+                *(each.source, each.tier, each.key),
+                *map(readable, (each.hard, each.peak, each.demand)),
                 (each.demand_time or "-") + (f" in {ns}" if (ns := each.demand_namespace) else ""),
-                each.smallest + (f" ({share})" if (share := each.smallest_percentage) else ""),
+                readable(each.smallest)
+                + (f" ({share})" if (share := each.smallest_percentage) else ""),
             )
             for each in report.limits
         ],
@@ -183,4 +184,4 @@ def _show_limits(report: Report) -> None:
             fullest = " in the fullest namespace" if each.demand_namespace else ""
             say(f"{each.source}, {each.tier}: demand for {each.key}{fullest}")
             series, hard = list(map(parse_quantity, each.series)), parse_quantity(each.hard)
-            chart.draw(series, hard, partial(format_amount, each.key), report.start, report.end)
+            chart.draw(series, hard, each.key, report.start, report.end)

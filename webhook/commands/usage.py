@@ -7,7 +7,7 @@ import click
 from webhook.commands.live.session import Session, visit
 from webhook.commands.live.shares import Block, Line, blocks
 from webhook.commands.terminal import options
-from webhook.commands.terminal.text import Cell, Failure, bar, emit_json, say, table, warn
+from webhook.commands.terminal.text import Cell, Failure, bar, emit_json, readable, say, table, warn
 from webhook.decisions.changes import missing_classes
 from webhook.decisions.view import KINDS, RULES, View
 from webhook.model.quantities import parse_quantity, quote
@@ -91,5 +91,5 @@ def _title(block: Block, namespace: str | None) -> str:
 
 def _row(line: Line) -> list[Cell]:
     fullness = bar(parse_quantity(line.used), parse_quantity(line.hard))
-    behind = ", ".join(f"{name} {amount}" for name, amount in line.top_namespaces.items())
-    return [line.part, line.key, line.used, line.hard, fullness, behind]
+    behind = ", ".join(f"{name} {readable(amount)}" for name, amount in line.top_namespaces.items())
+    return [line.part, line.key, readable(line.used), readable(line.hard), fullness, behind]

@@ -12,7 +12,11 @@ _QUANTITY_MAPS: Final = frozenset(
     ("requests", "limits", "overhead", "podFixed", "allocatable", "allocatedResources")
 ) | {"hard", "used", "default", "defaultRequest", "min", "max"}
 # We know only the fields that we read. No other real field is this much like one of them.
-_MISSPELT: Final = 0.87
+_MISSPELT: Final = 0.86
+# Nor does any part that we read have a field of these names, unless we read that too.
+_MISPLACED: Final = frozenset(
+    ("priorityClassName", "priority", "preemptionPolicy", "resources", "requests", "limits")
+) | {"cpu", "memory", "containers", "nodeSelector", "labels", "namespace", "replicas", "hard"}
 _EXPECTED: Final[dict[type[inspect.Type], tuple[type, str]]] = {
     inspect.StructType: (dict, "a mapping"),
     inspect.DictType: (dict, "a mapping"),
@@ -70,8 +74,8 @@ def _struct(
         if key in fields:
             if each is not None:
                 kept[key] = _tidy(each, fields[key], (*path, key), problems)
-        elif (meant := _meant(key, shape.cls)) and "status" not in path:
-            problems.append(Problem((*path, key), f"unknown field; did you mean {quote(meant)}?"))
+        elif (advice := _advice(key, shape.cls)) and "status" not in path:
+            problems.append(Problem((*path, key), f"unknown field; {advice}"))
     return kept
 
 
@@ -84,8 +88,11 @@ def _set(shape: inspect.Type) -> inspect.Type:
 
 
 @lru_cache(maxsize=4096)
-def _meant(key: str, model: type) -> str | None:
-    return closest(key, _fields[model], _MISSPELT)
+def _advice(key: str, model: type) -> str | None:
+    # A long name may be off by no more letters than a short one.
+    if meant := closest(key, _fields[model], max(_MISSPELT, 1 - 2.5 / (len(key) or 1))):
+        return f"did you mean {quote(meant)}?"
+    return "it belongs at another level" if key in _MISPLACED else None
 
 
 def _text(value: object, path: Path, problems: list[Problem]) -> object:

@@ -10,6 +10,7 @@ from msgspec import Raw, Struct
 
 from webhook.commands.files import yaml_text
 from webhook.commands.files.documents import TOO_DEEP, Path, Unreadable, line_of
+from webhook.commands.files.kinds import LISTS
 from webhook.model.quantities import quote
 
 
@@ -93,8 +94,8 @@ def _items(text: Raw) -> Iterator[Piece]:
     except (ValueError, RecursionError):
         # Reading it as an object will say what is wrong.
         listed = _List()
-    if listed.kind.endswith("List") and listed.items is not None:
-        kind = listed.kind.removesuffix("List")
+    if listed.kind in LISTS and listed.items is not None:
+        kind = LISTS[listed.kind]
         yield from (Piece(0, item, listed.api_version, kind) for item in listed.items)
     else:
         yield Piece(0, text)

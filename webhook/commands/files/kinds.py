@@ -70,6 +70,8 @@ KINDS: Final[dict[str, tuple[str, type[Resource]]]] = {
     **dict.fromkeys(("Job", "CronJob"), ("batch/v1", Workload)),
 }
 NAMESPACED: Final = (Pod, Workload, ResourceQuota, LimitRange)
+# Each kind of list, and the kind of an item that names none.
+LISTS: Final = {f"{kind}List": kind for kind in ("", *KINDS)}
 
 
 def misnamed(api_version: str, kind: str) -> Problem | None:

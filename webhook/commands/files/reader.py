@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from webhook.commands.files import fields, json_text, yaml_text
 from webhook.commands.files.documents import TOO_DEEP, Mapping, Path, Problem, Unreadable, line_of
-from webhook.commands.files.kinds import KINDS, misnamed
+from webhook.commands.files.kinds import KINDS, LISTS, misnamed
 from webhook.commands.terminal.text import Failure, counted, progress, warn
 from webhook.model.names import API_VERSION
 from webhook.model.objects import Resource
@@ -27,6 +27,8 @@ MIB: Final = 2**20
 MAX_JSON: Final = 1024 * MIB
 # YAML takes over ten times as long to read, and as much more memory.
 MAX_YAML: Final = 64 * MIB
+# Nobody has edited a larger one by hand.
+LARGE_DUMP: Final = 8 * MIB
 MAX_PROBLEMS: Final = 20
 SUFFIXES: Final = (".yaml", ".yml", ".json")
 _NAME: Final = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
@@ -126,7 +128,7 @@ def _read_file(found: Manifests, file: str, data: bytes) -> None:
             not_json = error
         else:
             for piece in pieces:
-                _add_piece(found, file, piece)
+                _add_piece(found, file, piece, len(data) > LARGE_DUMP)
             return
     if len(data) > MAX_YAML:
         limit = f"YAML is read up to {MAX_YAML // MIB} MiB; use `kubectl get -o json`"
@@ -140,8 +142,8 @@ def _read_file(found: Manifests, file: str, data: bytes) -> None:
         raise (not_json if not_json and file.endswith(".json") else error) from None
 
 
-def _add_piece(found: Manifests, file: str, piece: json_text.Piece) -> None:
-    if pod := _stored_pod(piece):
+def _add_piece(found: Manifests, file: str, piece: json_text.Piece, large: bool) -> None:
+    if large and (pod := _stored_pod(piece)):
         _keep(found, Entry(file, piece.line, "Pod", pod, piece.line_of))
     else:
         _add(found, file, piece.line, piece.value(), piece.line_of, piece.api_version, piece.kind)
@@ -183,11 +185,13 @@ def _add(
     ]
     if problems:
         pass
-    elif kind.endswith("List") and isinstance(value.get("items", 0), list | None):
-        for item in value["items"] or ():
+    elif kind in LISTS and isinstance(value.get("items"), list | None):
+        for item in value.get("items") or ():
             start = item.line if isinstance(item, Mapping) else line
             lines = partial(line_of, item, line=start)
-            _add(found, file, start, item, lines, api_version, kind.removesuffix("List"))
+            _add(found, file, start, item, lines, api_version, LISTS[kind])
+    elif kind in LISTS:
+        problems.append(Problem(("items",), fields.mismatch(value["items"], "a list")))
     elif kind in KINDS and KINDS[kind][0] == api_version:
         entry.kind = kind
         entry.object = _typed(kind, value, problems)

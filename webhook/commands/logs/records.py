@@ -6,6 +6,8 @@ from typing import Annotated, Final
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from webhook.telemetry.audit import QueueAction
+
 Time = Annotated[datetime, Meta(tz=True)]
 # In seconds since the epoch: the years 1970 to 9000.
 TIMES: Final = (0, 221_845_392_000)
@@ -55,6 +57,7 @@ class Record(Struct, gc=False, rename="camel"):
     class_named: bool = False
     partly_set: tuple[str, ...] = ()
     owner_uid: str = ""
+    queue: QueueAction | None = None
     dropped: int = 0
     event: str = ""
     pod: RecordedPod | None = None

@@ -33,9 +33,10 @@ class Track(Struct, eq=False):
     series: list[int] = []
 
     def level(self, now: float) -> int:
-        """Takes note of the usage as it stands, which is otherwise done only when it rises."""
+        """Takes note of the usage as it stands, which is otherwise done only when it changes."""
         for gauge in self.gauges.values():
             gauge.rose(now)
+            self.peak = max(self.peak, gauge.account.seen)
         return max((gauge.demand for gauge in self.gauges.values()), default=0)
 
     def need(self, amount: int) -> None:
@@ -57,8 +58,6 @@ class Gauge(Struct, eq=False, gc=False):
 
     def rose(self, now: float) -> None:
         track, demand = self.track, self.demand
-        if self.account.seen > track.peak:
-            track.peak = self.account.seen
         if track.series and demand > track.series[-1]:
             track.series[-1] = demand
         if demand > track.demand:

@@ -54,13 +54,16 @@ class Group(Struct, eq=False, gc=False):
             if (added := amount - before.get(gauge, 0)) > 0
         ]
 
-    def add(self, held: int, wanted: int, now: float) -> None:
+    def add(self, held: int, wanted: int, now: float, *, undo: bool = False) -> None:
+        """A peak is noted as it ends, so that what is undone leaves none."""
         self.held += held
         self.wanted += wanted
         for gauge, amount, _ in self.charges:
+            if held < 0 and not undo and gauge.account.seen > gauge.track.peak:
+                gauge.track.peak = gauge.account.seen
             gauge.account.seen += held * amount
             gauge.demand += wanted * amount
-            if held > 0 or wanted > 0:
+            if wanted > 0:
                 gauge.rose(now)
 
 

@@ -118,6 +118,8 @@ def replay(logs: Logs, world: World) -> Report:
 def _report(logs: Logs, world: World, span: _Span) -> Report:
     verdicts, doubts = world.verdicts, world.doubts
     world.groups.follow()
+    for track in world.groups.tracks.values():
+        track.level(span.end)
     doubts.update(lost=logs.damaged + logs.dropped, retried=verdicts.newly_refused)
     estimates = [f"{text}: {doubts[key]:,}" for key, text in DOUBTS.items() if doubts[key]]
     for source, rule in sorted(world.view.rules.items()):

@@ -100,8 +100,9 @@ class World:
         if attempt in self._imagined:
             self._end(attempt)
         # Where clocks differ, another replica may already have told of the pod.
-        if life := self._lives.get(uid):
-            self._move(life, None, None)
+        if (life := self._lives.get(uid)) and life.wanted:
+            life.wanted.add(-(life.held is life.wanted), -1, now, undo=True)
+            life.held = life.wanted = None
         shape, given = bytes(record.shape), self._class_for(record, trial=False)
         group = groups.get(record.namespace, (shape, record.creator, given, record.partly_set))
         breaches, charges = groups.breaches(group)[0], group.charges

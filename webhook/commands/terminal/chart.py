@@ -1,20 +1,21 @@
 """Usage over time, drawn with block characters."""
 
-from collections.abc import Callable
 from typing import Final
 
-from webhook.commands.terminal.text import Coloured, say
+from webhook.commands.terminal.text import Coloured, readable, say
+from webhook.model.quantities import format_amount
 
 HEIGHT: Final = 6
 _BLOCKS: Final = " ▁▂▃▄▅▆▇█"
 
 
-def draw(values: list[int], limit: int, text: Callable[[int], str], start: str, end: str) -> None:
+def draw(values: list[int], limit: int, key: str, start: str, end: str) -> None:
     """A column for each value, red if it is above the limit, which is a dashed line."""
     top = max(*values, limit, 1)
     limit_row = max(0, -(-limit * HEIGHT // top) - 1)
-    labels = {HEIGHT - 1: text(top)} if top > limit else {}
-    labels[limit_row] = ", ".join(filter(None, (labels.get(limit_row), f"limit {text(limit)}")))
+    highest, hard = (readable(format_amount(key, each)) for each in (top, limit))
+    labels = {HEIGHT - 1: highest} if top > limit else {}
+    labels[limit_row] = ", ".join(filter(None, (labels.get(limit_row), f"limit {hard}")))
     margin = max(map(len, labels.values())) + 2
     for row in reversed(range(HEIGHT)):
         cells = []

@@ -82,6 +82,13 @@ def bar(used: int, limit: int) -> Coloured:
     return Coloured(f"{'█' * filled}{'░' * (BAR_WIDTH - filled)} {percent:>4}", colour)
 
 
+def readable(quantity: str) -> str:
+    """`12.5` for `12500m`, which is the same quantity."""
+    if quantity.endswith("m") and len(quantity) > 4:
+        return f"{quantity[:-4]}.{quantity[-4:-1]}".rstrip("0").rstrip(".")
+    return quantity
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

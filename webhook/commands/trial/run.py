@@ -54,7 +54,7 @@ class Trial:
             for key in owners(stored):
                 self._running[key].append(known.shape)
 
-    def run(self, entries: Iterable[Entry]) -> list[Result]:
+    def run(self, entries: list[Entry]) -> list[Result]:
         """Raises Failure if an object is invalid."""
         cases = self._cases(entries)
         rules = [case for case in cases if not isinstance(case[0].object, Pod | Workload)]
@@ -64,7 +64,7 @@ class Trial:
         for entry, result in rules:
             if ORDER.index(type(entry.object)) <= inferring:
                 self.setting.apply(entry, result)
-        self._infer(entry.object for entry, _ in makers)
+        self._infer(entry.object for entry in entries)
         for entry, result in rules:
             if ORDER.index(type(entry.object)) > inferring:
                 self.setting.apply(entry, result)

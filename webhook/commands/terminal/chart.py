@@ -25,6 +25,8 @@ def draw(values: list[int], limit: int, key: str, start: str, end: str) -> None:
                 cells.append(Coloured(_BLOCKS[eighths], "red" if value > limit else "green"))
             else:
                 cells.append(Coloured("╌" if row == limit_row else " "))
+        while cells and cells[-1].text == " ":
+            cells.pop()
         say(f"{labels.get(row, ''):>{margin}} {'┤' if row in labels else '│'}", *cells)
     say(f"{'0':>{margin}} └{'─' * len(values)}")
     say(f"{'':>{margin}}  {start} {end:>{max(0, len(values) - len(start) - 1)}}")

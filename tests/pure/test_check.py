@@ -199,6 +199,14 @@ def test_help_has_an_example(name):
     assert f"tierguard {name} " in run(name, "--help").stdout.partition("Example")[2]
 
 
+def test_with_no_kubeconfig_the_error_says_where_it_looked(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KUBECONFIG", "")
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    result = run("usage")
+    assert result.exit_code == 2 and f"no file {tmp_path}/.kube/config" in result.stderr
+
+
 def test_a_check_of_files_does_not_import_the_server():
     command = [sys.executable, "-X", "importtime", "-m", "webhook", "check", EXAMPLES]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

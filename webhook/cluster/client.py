@@ -65,8 +65,11 @@ class Client:
             if not named and "KUBERNETES_SERVICE_HOST" in os.environ:
                 config.load_incluster_config(configuration)
                 return cls(configuration)
+            paths = named or os.path.expanduser("~/.kube/config")
+            if not any(map(os.path.exists, paths.split(os.pathsep))):
+                raise FileNotFoundError(f"there is no file {paths}; name one with --kubeconfig")
             loaded = await config.load_kube_config(
-                named, context, configuration, persist_config=False
+                paths, context, configuration, persist_config=False
             )
             namespace = loaded.current_context["context"].get("namespace") or "default"
             return cls(

@@ -196,6 +196,8 @@ class Replica:
         elif self.ledger.position >= self.proof[1]:
             (started, _, rebuild), self.proof = self.proof, None
             self.ledger.proved(started, self.newest)
+            while self.ledger.drop_failed():
+                pass
             if rebuild and not self.write:
                 self.write = self.ledger.rebuild(*rebuild, self.world.now)
 

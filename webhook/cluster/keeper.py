@@ -155,6 +155,8 @@ class Keeper:
 
     async def _prove(self) -> None:
         self.ledger.proved(await prove(self._client, self._mirror), self._mirror.newest_pod)
+        while self.ledger.drop_failed():
+            await asyncio.sleep(0)
         self._wake()
 
     async def _keep_writing(self) -> None:

@@ -24,6 +24,9 @@ from webhook.telemetry.audit import AuditLog
 from webhook.telemetry.history import History
 
 DRAIN: Final = 20
+COLLECT_EVERY: Final = 600
+# Young objects are collected in batches of about a millisecond, and old ones only by the timer.
+GC_THRESHOLDS: Final = (2000, 5, 2**31 - 1)
 
 log = logging.getLogger(__name__)
 
@@ -61,12 +64,13 @@ class Application:
 
     async def _live(self, receive: Receive, send: Send) -> None:
         options = self._options
+        gc.set_threshold(*GC_THRESHOLDS)
         async with await Client.connect(options.kubeconfig, options.context) as client:
             replica = Replica(client, options.settings, AuditLog(options.audit_log))
             replica.leadership.controllers.append(partial(keep_statuses, replica))
             replica.leadership.controllers.append(partial(run_queues, replica))
             replica.services.append(History(replica.view, replica.audit).run)
-            replica.services.append(_freeze_heap)
+            replica.services.append(_collect_garbage)
             self._reviews = Reviews(replica, Hooks(replica))
             _open_ports(replica, options)
             stop = asyncio.Event()
@@ -89,9 +93,12 @@ def _open_ports(replica: Replica, options: Options) -> None:
     ops.serve(replica, options.certificate, options.host, options.ops_port)
 
 
-async def _freeze_heap() -> None:
-    # What the first lists loaded lives long, and a collection that walked it would stall reviews.
+async def _collect_garbage() -> None:
+    """A full collection stalls every review, so it is rare, and skips what was first loaded."""
     gc.freeze()
+    while True:
+        await asyncio.sleep(COLLECT_EVERY)
+        gc.collect()
 
 
 def _exit_on_failure(task: asyncio.Task[None]) -> None:

@@ -171,7 +171,10 @@ class Ledger:
         """The watch has shown all that was stored by `started`; no pod is newer than `newest`."""
         self._proven = max(self._proven, started)
         self._settled = max(self._settled, newest)
-        self.reservations.drop_failed(started)
+
+    def drop_failed(self) -> bool:
+        """Frees the room of requests that a proof has shown to have failed. Repeat while True."""
+        return self.reservations.drop_failed(self._proven)
 
     def recharge(self, charges_of: Callable[[Claim], list[Charge] | None]) -> None:
         """`charges_of` gives a claim's charges under changed rules, or None if they stand."""

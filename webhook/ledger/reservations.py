@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, Final
 
 from msgspec import Struct
@@ -13,6 +14,8 @@ REQUEST_LIFE: Final = 34.0
 # A reservation that holds no room is kept only in case a new quota comes to cover it.
 UNCHARGED_LIFE: Final = 600.0
 MAX_UNCHARGED: Final = 10_000
+# About a millisecond of work, which is all that reviews should wait for.
+DROPPED_AT_ONCE: Final = 200
 # An owner waits for the outcome of its earlier pods once this many hold over a tenth of a limit.
 # A controller retries a failed create within milliseconds, so it gets fewer than a user.
 OPEN_FOR_CONTROLLER: Final = 2
@@ -89,11 +92,17 @@ class Reservations:
             claim.charges or claim.time + UNCHARGED_LIFE < now for claim in self._expired
         )
 
-    def drop_failed(self, proven: float) -> None:
-        """Closes the claims whose requests had ended by a time that the watch has caught up to."""
+    def drop_failed(self, proven: float) -> bool:
+        """Closes some of the claims whose requests had ended by a time that the watch has reached.
+
+        True if there may be more.
+        """
         self._age(proven)
-        for claim in [each for each in self._expired if each.time + REQUEST_LIFE < proven]:
+        oldest = islice(self._expired, DROPPED_AT_ONCE)
+        failed = [each for each in oldest if each.time + REQUEST_LIFE < proven]
+        for claim in failed:
             self._close(claim)
+        return len(failed) == DROPPED_AT_ONCE
 
     def hogs(self, claim: Claim, account: Account) -> bool:
         """Whether the claim's owner already holds more of the account than failures should."""

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Final
 
@@ -18,7 +19,7 @@ from webhook.decisions.settings import Settings
 from webhook.edge import connections, ops
 from webhook.edge.callers import Callers, Network
 from webhook.edge.hooks import Hooks
-from webhook.edge.reviews import Message, Receive, Reviews, Send
+from webhook.edge.reviews import Reviews
 from webhook.edge.tls import Certificate
 from webhook.telemetry.audit import AuditLog
 from webhook.telemetry.history import History
@@ -27,6 +28,10 @@ DRAIN: Final = 20
 COLLECT_EVERY: Final = 600
 # Young objects are collected in batches of about a millisecond, and old ones only by the timer.
 GC_THRESHOLDS: Final = (2000, 5, 2**31 - 1)
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -44,23 +49,19 @@ class Options(Struct, frozen=True):
 
 
 class Application:
-    """The ASGI application. A replica lives on the worker's event loop, so nothing is locked."""
+    """The ASGI lifespan. A replica lives on the worker's one event loop, so nothing is locked."""
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._reviews: Reviews
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http":
-            await self._reviews(scope, receive, send)
-        elif scope["type"] == "lifespan":
-            await receive()
-            try:
-                await self._live(receive, send)
-            except (ApiError, OSError) as error:
-                await send({"type": "lifespan.startup.failed", "message": str(error)})
-            else:
-                await send({"type": "lifespan.shutdown.complete"})
+        await receive()
+        try:
+            await self._live(receive, send)
+        except (ApiError, OSError) as error:
+            await send({"type": "lifespan.startup.failed", "message": str(error)})
+        else:
+            await send({"type": "lifespan.shutdown.complete"})
 
     async def _live(self, receive: Receive, send: Send) -> None:
         options = self._options
@@ -71,7 +72,6 @@ class Application:
             replica.leadership.controllers.append(partial(run_queues, replica))
             replica.services.append(History(replica.view, replica.audit).run)
             replica.services.append(_collect_garbage)
-            self._reviews = Reviews(replica, Hooks(replica))
             _open_ports(replica, options)
             stop = asyncio.Event()
             running = asyncio.create_task(replica.run(stop))
@@ -89,7 +89,7 @@ def _open_ports(replica: Replica, options: Options) -> None:
     api_servers = callers.watch_api_servers(replica.client)
     replica.other_watches.append(api_servers)
     replica.services += [api_servers.run, options.certificate.follow]
-    connections.supervise(callers, replica.metrics)
+    connections.supervise(Reviews(replica, Hooks(replica)), callers, replica.metrics)
     ops.serve(replica, options.certificate, options.host, options.ops_port)
 
 
@@ -124,7 +124,6 @@ class Server(BaseApplication):  # type: ignore[misc]
             "asgi_lifespan": "on",
             "certfile": options.certificate.certificate_file,
             "ssl_context": lambda config, default: options.certificate.context,
-            "keepalive": connections.KEEP_ALIVE,
             "graceful_timeout": DRAIN,
             "timeout": 0,
             "control_socket_disable": True,

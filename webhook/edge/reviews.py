@@ -7,7 +7,6 @@ gets HTTP 200, and one that cannot be decided gets the verdict that gains its se
 import logging
 import re
 import time
-from collections.abc import Awaitable, Callable
 from typing import Any, Final
 
 import msgspec
@@ -28,12 +27,6 @@ MAX_BODY: Final = 40 * 1024 * 1024
 HEAD: Final = 64 * 1024
 _UID: Final = re.compile(rb'"request"\s*:\s*\{\s*"uid"\s*:\s*"([-\w]{1,128})"')
 _OBJECT: Final = re.compile(rb',\s*"(?:object|oldObject)"\s*:')
-_JSON: Final = (b"content-type", b"application/json")
-_TEXT: Final = (b"content-type", b"text/plain; charset=utf-8")
-
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
 
 log = logging.getLogger(__name__)
 
@@ -60,34 +53,24 @@ _as_anything: Final = msgspec.json.Decoder(_RawReview)
 class Reviews:
     def __init__(self, replica: Replica, hooks: Hooks) -> None:
         self._replica, self._hooks = replica, hooks
+        self._latency = {path.encode(): each for path, each in replica.metrics.latency.items()}
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        path = scope["path"]
-        latency = self._replica.metrics.latency.get(path)
-        message = await receive()
-        body = message.get("body", b"")
-        if message.get("more_body"):
-            body = await _read_rest(body, receive)
-        started = time.monotonic()
+    async def answer(self, method: bytes, url: bytes, body: bytes) -> tuple[int, bytes]:
+        """The HTTP status, and the body of the reply."""
+        path = url.partition(b"?")[0]
+        latency = self._latency.get(path)
         if latency is None:
-            status, answer = 404, b"the hooks are /mutate and /validate\n"
-        elif scope["method"] != "POST":
-            status, answer = 405, b"POST an AdmissionReview\n"
-        elif not self._replica.ready:
-            status, answer = 503, b"not ready: the watches are not synced yet\n"
-        else:
-            status, answer = await self._answer(path == "/mutate", body)
-            latency.observe(time.monotonic() - started)
-        headers = [_JSON if status == 200 else _TEXT, (b"content-length", b"%d" % len(answer))]
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": answer})
-
-    async def _answer(self, mutating: bool, body: bytes) -> tuple[int, bytes]:
+            return 404, b"the hooks are /mutate and /validate\n"
+        if method != b"POST":
+            return 405, b"POST an AdmissionReview\n"
+        if not self._replica.ready:
+            return 503, b"not ready: the watches are not synced yet\n"
         if len(body) > MAX_BODY:
             return self._undecided(body, "oversized", f"it is larger than {MAX_BODY >> 20} MiB")
+        started = time.monotonic()
         try:
             request: Request[Any] = _decode(body)
-            verdict = await self._hooks.decide(mutating, request)
+            verdict = await self._hooks.decide(path == b"/mutate", request)
             return 200, reply(request.uid, verdict)
         except RecursionError:
             return self._undecided(body, "unreadable", "it is nested too deeply")
@@ -96,6 +79,8 @@ class Reviews:
         except Exception:
             log.exception("a review could not be decided")
             return self._undecided(body, "internal", "an internal error, which is in its log")
+        finally:
+            latency.observe(time.monotonic() - started)
 
     def _undecided(self, body: bytes, cause: str, detail: str) -> tuple[int, bytes]:
         self._replica.metrics.failed_reviews[cause] += 1
@@ -116,18 +101,6 @@ class Reviews:
         verdict = Verdict([finding], code=500 if cause == "internal" else 400)
         record(self._replica, request, verdict)
         return 200, reply(request.uid, verdict)
-
-
-async def _read_rest(first: bytes, receive: Receive) -> bytes:
-    """Past the limit the rest is read and thrown away, so that the sender gets to see the reply."""
-    chunks, size, more = [first], len(first), True
-    while more and size < 4 * MAX_BODY:
-        message = await receive()
-        chunk, more = message.get("body", b""), message.get("more_body", False)
-        if size <= MAX_BODY:
-            chunks.append(chunk)
-        size += len(chunk)
-    return b"".join(chunks)
 
 
 def _decode(body: bytes) -> Request[Pod] | Request[Raw]:

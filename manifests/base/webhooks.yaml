@@ -8,37 +8,14 @@ metadata:
   annotations:
     cert-manager.io/inject-ca-from: tierguard-system/tierguard-ca
 webhooks:
+  # One entry for all pods, since each matchCondition costs a create about 0.1 ms. It can fail open
+  # because the validating hook refuses a pod that has missed a change.
   - name: pods.tierguard.dev
-    failurePolicy: Fail
-    timeoutSeconds: 10
-    reinvocationPolicy: IfNeeded
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    matchConditions:
-      - name: not-critical
-        expression: |-
-          !(has(object.spec.priorityClassName) &&
-           object.spec.priorityClassName in ['system-cluster-critical', 'system-node-critical'])
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: ["cert-manager","kube-system","tierguard-system"]
-    admissionReviewVersions: [v1]
-    sideEffects: NoneOnDryRun
-    clientConfig:
-      service: {name: tierguard, namespace: "tierguard-system", path: /mutate}
-  - name: critical-pods.tierguard.dev
     failurePolicy: Ignore
     timeoutSeconds: 10
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    matchConditions:
-      - name: critical
-        expression: |-
-          (has(object.spec.priorityClassName) &&
-           object.spec.priorityClassName in ['system-cluster-critical', 'system-node-critical'])
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name

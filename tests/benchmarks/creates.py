@@ -11,7 +11,7 @@ from tests.benchmarks.load import Caller, flood, middle, percentile
 from tests.cluster.harness import Cluster, concurrently, wait_for
 
 # The controller manager stays: in-tree quota needs it.
-OPTIONS = {"scheduler": False, "kubelet": False}
+OPTIONS = {"scheduler": False, "kubelet": False, "durable": True}
 ROOMY = {"requests.cpu": "1G", "requests.memory": "1Ei"}
 # Our registration leaves these out, so their pods meet no hook of ours.
 UNGUARDED, IN_TREE = "kube-system", "cert-manager"

@@ -54,7 +54,7 @@ def mutate(view: View, space: NamespaceView, caller: Caller, pod: Pod) -> tuple[
         # Another webhook may yet put it right. If none does, `assess` refuses it.
         return pod, verdict
     changed = resolution.with_class(pod, found)
-    if space.queue:
+    if space.queue or not gating.LABELS.isdisjoint(pod.metadata.labels):
         changed = gating.enqueued(space.queue, changed, creator_of(space, caller, pod) == TENANT)
         verdict.patch += gating.gate_patch(pod, changed)
     labels = pod.metadata.labels
@@ -80,9 +80,11 @@ def assess(
     if creator == EXEMPT:
         return assessment
     if old is None:
-        findings += _check_priority(view, space, pod)
+        findings += _check_priority(view, space, pod) or _check_resolved(view, space, pod)
         if space.queue:
             findings += gating.check_new(space.queue, pod, creator == TENANT)
+        elif not gating.LABELS.isdisjoint(pod.metadata.labels):
+            findings.append(_not_yours(view, min(gating.LABELS & pod.metadata.labels.keys())))
     elif caller.username != view.settings.own_user:
         findings += _check_labels_kept(view, pod, old)
         findings += gating.check_gate_kept(pod, old, view.settings.max_mode)
@@ -117,17 +119,33 @@ def _check_priority(view: View, space: NamespaceView, pod: Pod) -> list[Finding]
         )
         findings.append(Finding(f"PriorityClass/{name}", 0, "label", mode, message))
     if STEERING_LABEL in pod.metadata.labels:
-        message = f"the label {STEERING_LABEL} is Tierguard's; leave it out"
-        findings.append(Finding("Tierguard", 0, "labels", mode, message))
+        findings.append(_not_yours(view, STEERING_LABEL))
     return findings
+
+
+def _check_resolved(view: View, space: NamespaceView, pod: Pod) -> list[Finding]:
+    """The mutating hook fails open, so a pod can come here without its class or its number."""
+    spec, default = pod.spec, space.default_class()
+    undefaulted = default not in (None, spec.priority_class_name) and resolution.open_to_default(
+        view, pod
+    )
+    if view.settings.max_mode != ENFORCE or not (undefaulted or spec.priority is None):
+        return []
+    message = (
+        "the pod has not been given its class and priority: the mutating hook did not answer, "
+        "or the default has only just changed; try again"
+    )
+    return [Finding("Tierguard", 0, "resolution", ENFORCE, message)]
+
+
+def _not_yours(view: View, label: str) -> Finding:
+    message = f"the label {quote(label)} is Tierguard's, and nobody else may set or change it"
+    return Finding("Tierguard", 0, "labels", view.settings.max_mode, message)
 
 
 def _check_labels_kept(view: View, pod: Pod, old: Pod) -> list[Finding]:
     changed = set(our_labels(pod.metadata.labels)) ^ set(our_labels(old.metadata.labels))
-    if not changed:
-        return []
-    message = f"the label {quote(min(changed)[0])} is Tierguard's; leave it as it is"
-    return [Finding("Tierguard", 0, "labels", view.settings.max_mode, message)]
+    return [_not_yours(view, min(changed)[0])] if changed else []
 
 
 def _check_room(view: View, space: NamespaceView, pod: Pod, of: Assessment) -> list[Finding]:

@@ -29,28 +29,14 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {{- include "tierguard.registration" . | nindent 2 }}
 webhooks:
+  # One entry for all pods, since each matchCondition costs a create about 0.1 ms. It can fail open
+  # because the validating hook refuses a pod that has missed a change.
   - name: pods.tierguard.dev
-    failurePolicy: {{ $failurePolicy }}
-    timeoutSeconds: 10
-    reinvocationPolicy: IfNeeded
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    matchConditions:
-      - name: not-critical
-        expression: |-
-          !{{ $critical }}
-    namespaceSelector: {{- $tenants }}
-    {{- $mutate }}
-  - name: critical-pods.tierguard.dev
     failurePolicy: Ignore
     timeoutSeconds: 10
     reinvocationPolicy: IfNeeded
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-    matchConditions:
-      - name: critical
-        expression: |-
-          {{ $critical }}
     namespaceSelector: {{- $tenants }}
     {{- $mutate }}
   - name: classes.tierguard.dev

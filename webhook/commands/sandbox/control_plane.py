@@ -22,8 +22,13 @@ class ControlPlane:
     """Keeps all its files in `folder`. Nothing runs until `start`."""
 
     def __init__(
-        self, folder: Path, version: str | None = None, disabled_plugins: Sequence[str] = ()
+        self,
+        folder: Path,
+        version: str | None = None,
+        disabled_plugins: Sequence[str] = (),
+        durable: bool = False,
     ) -> None:
+        self._durable = durable
         self.folder = folder
         self.version = programs.kubernetes_version(version)
         self.processes: dict[str, Process] = {}
@@ -49,7 +54,7 @@ class ControlPlane:
         etcd = self._run(
             "etcd",
             "--data-dir=etcd",
-            "--unsafe-no-fsync",
+            f"--unsafe-no-fsync={not self._durable}",
             f"--listen-client-urls={self._etcd_url}",
             f"--advertise-client-urls={self._etcd_url}",
             f"--listen-peer-urls={peer}",

@@ -18,7 +18,7 @@ class Sandbox:
     """Running once constructed, with no replica yet. Leaving its `with` block removes it all.
 
     `install` applies the CRDs, namespace, ServiceAccount and RBAC. Without `kubelet`, the
-    stand-in starts paused.
+    stand-in starts paused. Only a `durable` etcd syncs to disk, as a real one does.
     """
 
     def __init__(
@@ -30,12 +30,13 @@ class Sandbox:
         controller_manager: bool = True,
         kubelet: bool = True,
         install: bool = True,
+        durable: bool = False,
     ) -> None:
         self.replicas: list[Replica] = []
         with ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tierguard-"))
             self.folder = Path(folder)
-            self.plane = ControlPlane(self.folder, version, disabled_plugins)
+            self.plane = ControlPlane(self.folder, version, disabled_plugins, durable)
             self.api = self.plane.api
             self.kubeconfig = self.plane.kubeconfig
             stack.callback(self.plane.close)

@@ -12,18 +12,19 @@ from webhook.model.queues import RESERVED_LABEL, TURN_LABEL
 from webhook.model.requests import Finding
 
 GATE: Final = Gate(QUEUE_GATE)
-_LABELS: Final = (QUEUE_LABEL, FLAVOR_LABEL, RESERVED_LABEL, TURN_LABEL)
+# They are removed where there is no queue too, since one that comes later would believe them.
+LABELS: Final = frozenset((QUEUE_LABEL, FLAVOR_LABEL, RESERVED_LABEL, TURN_LABEL))
 
 
 def takes(pod: Pod, from_tenant: bool) -> bool:
     return from_tenant and (pod.spec.priority or 0) < SYSTEM_CRITICAL
 
 
-def enqueued(queue: Queue, pod: Pod, from_tenant: bool) -> Pod:
+def enqueued(queue: Queue | None, pod: Pod, from_tenant: bool) -> Pod:
     """The pod with the queue's gate and label, and without labels that it has not earned."""
-    labels = {key: value for key, value in pod.metadata.labels.items() if key not in _LABELS}
+    labels = {key: value for key, value in pod.metadata.labels.items() if key not in LABELS}
     spec = pod.spec
-    if takes(pod, from_tenant):
+    if queue and takes(pod, from_tenant):
         labels[QUEUE_LABEL] = queue.name
         # The API server would refuse a gate beside a node name, without saying whose gate it is.
         if GATE not in spec.scheduling_gates and not spec.node_name:

@@ -57,6 +57,8 @@ def mutate(view: View, space: NamespaceView, caller: Caller, pod: Pod) -> tuple[
     if space.queue or not gating.LABELS.isdisjoint(pod.metadata.labels):
         changed = gating.enqueued(space.queue, changed, creator_of(space, caller, pod) == TENANT)
         verdict.patch += gating.gate_patch(pod, changed)
+    if changed is pod:
+        return pod, verdict
     labels = pod.metadata.labels
     if NON_PREEMPTIBLE_LABEL in labels and not found.non_preemptible:
         verdict.warnings.append(
@@ -110,7 +112,7 @@ def _check_priority(view: View, space: NamespaceView, pod: Pod) -> list[Finding]
     for each in space.policies:
         findings += each.check(name, found.value, policy)
     label = pod.metadata.labels.get(NON_PREEMPTIBLE_LABEL)
-    due = "true" if found.non_preemptible else None
+    due = resolution.protection_label(found)
     # Outside Enforce mode no pod is given the label.
     if label != due and (label is not None or mode == ENFORCE):
         message = (

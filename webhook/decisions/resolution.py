@@ -74,14 +74,26 @@ def agrees(spec: PodSpec, found: PriorityClass) -> bool:
     return spec.priority in (None, found.value) and policy in (None, found.preemption_policy)
 
 
+def protection_label(found: PriorityClass) -> str | None:
+    return "true" if found.non_preemptible else None
+
+
 def with_class(pod: Pod, found: PriorityClass) -> Pod:
-    """The pod as it is stored once it has this class."""
+    """The pod as it is stored once it has this class. The very same one, if it has it."""
+    spec = pod.spec
+    if (
+        spec.priority == found.value
+        and spec.priority_class_name == found.metadata.name
+        and spec.preemption_policy == found.preemption_policy
+        and pod.metadata.labels.get(NON_PREEMPTIBLE_LABEL) == protection_label(found)
+    ):
+        return pod
     ours = (NON_PREEMPTIBLE_LABEL, STEERING_LABEL)
     labels = {key: each for key, each in pod.metadata.labels.items() if key not in ours}
-    if found.non_preemptible:
-        labels[NON_PREEMPTIBLE_LABEL] = "true"
+    if label := protection_label(found):
+        labels[NON_PREEMPTIBLE_LABEL] = label
     spec = replace(
-        pod.spec,
+        spec,
         priority_class_name=found.metadata.name,
         priority=found.value,
         preemption_policy=found.preemption_policy,

@@ -22,12 +22,14 @@ _ENVELOPE: Final = b'{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview
 _PLAINLY_ALLOWED: Final = (
     _ENVELOPE % b'{"uid":%b,"allowed":true,"auditAnnotations":{"decision":"allow"}}'
 )
+_UNCHANGED: Final = _ENVELOPE % b'{"uid":%b,"allowed":true}'
 _encode: Final = msgspec.json.Encoder().encode
 
 
-def reply(uid: str, verdict: Verdict) -> bytes:
+def reply(uid: str, verdict: Verdict, mutating: bool = False) -> bytes:
     if not (verdict.findings or verdict.patch or verdict.warnings):
-        return _PLAINLY_ALLOWED % _encode(uid)
+        # The mutating hook has decided nothing then, so it has nothing for the audit log.
+        return (_UNCHANGED if mutating else _PLAINLY_ALLOWED) % _encode(uid)
     allowed = verdict.allowed
     annotations = {"decision": "allow" if allowed else "deny"}
     if verdict.findings:

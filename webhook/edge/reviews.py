@@ -70,8 +70,8 @@ class Reviews:
         started = time.monotonic()
         try:
             request: Request[Any] = _decode(body)
-            verdict = await self._hooks.decide(path == b"/mutate", request)
-            return 200, reply(request.uid, verdict)
+            mutating = path == b"/mutate"
+            return 200, reply(request.uid, await self._hooks.decide(mutating, request), mutating)
         except RecursionError:
             return self._undecided(body, "unreadable", "it is nested too deeply")
         except (msgspec.DecodeError, ValueError) as error:

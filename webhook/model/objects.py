@@ -84,9 +84,10 @@ class PriorityClass(Resource, frozen=True):
     @property
     def policy(self) -> str:
         """One of the four policies. An annotation that contradicts the field counts for nothing."""
-        annotated = self.metadata.annotations.get(POLICY_ANNOTATION, "")
-        agrees = STORED_POLICY.get(annotated) == self.preemption_policy
-        return annotated if agrees else self.preemption_policy
+        annotated = self.metadata.annotations.get(POLICY_ANNOTATION)
+        if annotated and STORED_POLICY.get(annotated) == self.preemption_policy:
+            return annotated
+        return self.preemption_policy
 
     @property
     def non_preemptible(self) -> bool:

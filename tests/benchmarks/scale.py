@@ -24,8 +24,10 @@ SIZES = {"ten of each": (150, 10), "a tenth": (LARGEST // 10, 100), "largest": (
 
 
 def rules(count):
-    """A policy and a quota for each team."""
-    for index in range(count):
+    """A policy and a quota for the whole cluster, and one of each for every team."""
+    yield inputs.policy("everyone", None)
+    yield inputs.three_tiers("everyone", None)
+    for index in range(count - 1):
         select = {"team": f"team-{index}"}
         yield inputs.policy(f"team-{index}", select)
         yield inputs.three_tiers(f"team-{index}", select)
@@ -78,10 +80,10 @@ def run(report, seed):
         with cluster_of(pods, rule_count, seed) as at, on_core(-1):
             bodies = inputs.reviews(seed, at.namespaces, 5000)
             if pods == LARGEST:
-                _disturbed(report, at, bodies)
+                _disturbed(report, at, inputs.reviews(seed, at.namespaces[:100]))
             _features(report, size, at, seed, pods)
-            runs = [flood(f"{at.replica.url}/validate", bodies) for _ in range(4)]
-            each_review[size] = 1e6 / middle(runs[1:]).per_second
+            runs = [flood(f"{at.replica.url}/validate", bodies) for _ in range(7)]
+            each_review[size] = 1e6 / middle(runs[2:]).per_second
     largest, smallest = each_review["largest"], each_review["ten of each"]
     report.beside(
         "A review at the largest size", largest, "ten of each", smallest, "µs", at_most=1.5
@@ -92,6 +94,9 @@ def _disturbed(report, at, bodies):
     caller = Caller(at.replica.url, at.cluster.plane.ca_file)
     report.figure("Ready with 150,000 generated pods after", at.ready, "s", 30)
     report.figure("Its memory", peak_mebibytes(at.replica), "MiB", 250)
+
+    for body in bodies:
+        caller.timed("/validate", body)
 
     def during(work):
         thread = threading.Thread(target=work)

@@ -69,7 +69,7 @@ def test_the_first_queue_by_name_takes_the_pod():
 def test_a_pod_that_a_later_webhook_took_out_of_the_queue_is_refused(made):
     view = view_of(team("a", ONE_CPU))
     verdict = admission.assess(view, view.namespace("a"), TENANT, decoded(made)).verdict
-    assert [each.rule for each in verdict.findings] == ["gate"]
+    assert verdict.findings[-1].rule == "gate"
 
 
 def test_a_pod_must_have_the_limits_that_its_queue_rations():

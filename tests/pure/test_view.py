@@ -8,6 +8,7 @@ from webhook.decisions import admission, report
 from webhook.decisions.view import KINDS, View
 from webhook.model.pods import Pod
 from webhook.model.requests import Caller
+from webhook.model.steps import finish
 
 TYPES = {kind.__name__: kind for kind in KINDS}
 NAMESPACES = ["a", "b", "c"]
@@ -55,7 +56,7 @@ def any_object(dice):
 
 
 def usage(view):
-    return [report.quota_usage(each) for each in view.quotas], report.scoped_usage(view)
+    return finish(report.quota_usage(view.quotas)), report.scoped_usage(view)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -74,7 +75,7 @@ def test_running_totals_equal_those_of_a_fresh_start(seed):
 
 
 def used(view):
-    return report.quota_usage(view.quotas[0]).tiers[0].limits[0].used
+    return usage(view)[0][0].tiers[0].limits[0].used
 
 
 def test_a_deleted_pod_is_charged_until_its_grace_period_has_passed():

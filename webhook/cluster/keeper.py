@@ -50,6 +50,7 @@ class Keeper:
         self._namespace = mirror.view.settings.namespace
         self._path = path_of("ConfigMap", self._namespace, NAME)
         self._answers: dict[Claim, asyncio.Future[Outcome]] = {}
+        self._listed_pods: list[tuple[str, int]] = []
         self._to_write, self._to_serve = Alarm(), Alarm()
         self._revision = mirror.view.revision
         query = {"fieldSelector": f"metadata.name={NAME}"}
@@ -98,7 +99,11 @@ class Keeper:
         self._to_write.set()
 
     def _pod_seen(self, uid: str, version: int) -> None:
-        if self.ledger.pod_seen(uid, version) and self.ledger.peers.wanted:
+        if self._mirror.pods.listing:
+            # Settling now would raise the watermark past our position, and so stop our own grants.
+            if uid in self.ledger.reservations:
+                self._listed_pods.append((uid, version))
+        elif self.ledger.pod_seen(uid, version) and self.ledger.peers.wanted:
             self._to_write.set()
 
     def _progressed(self, version: int) -> None:
@@ -109,6 +114,9 @@ class Keeper:
     def _listed(self, version: int) -> None:
         self._mirror.newest_pod = min(self._mirror.newest_pod, version)
         self.ledger.listed(version)
+        while self._listed_pods:
+            self.ledger.pod_seen(*self._listed_pods.pop())
+        self._wake()
 
     def _rules_changed(self, spaces: list[NamespaceView]) -> None:
         affected = set(spaces)
@@ -124,8 +132,9 @@ class Keeper:
             self._wake()
 
     def _changed(self, stored: ConfigMap) -> None:
-        self.ledger.observe(_read(stored), time.monotonic())
-        self._wake()
+        if self.ledger.stored is None or stored.metadata.version > self.ledger.stored.version:
+            self.ledger.observe(_read(stored), time.monotonic())
+            self._wake()
 
     def _deleted(self, namespace: str, name: str, last: ConfigMap | None) -> None:
         self._lose(last.metadata.version if last else 0)

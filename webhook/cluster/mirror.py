@@ -33,7 +33,9 @@ class Mirror:
         self.watches: dict[type[Resource], Watch[Any]] = {
             kind: Watch(client, kind, view.put, partial(self._remove, kind)) for kind in KINDS
         }
-        self.pods = self.watches[Pod] = Watch(client, Pod, self._put_pod, self._remove_pod)
+        self.pods = self.watches[Pod] = Watch(
+            client, Pod, self._put_pod, self._remove_pod, held=self._pod_names
+        )
         self.synced = asyncio.Event()
         self._client = client
 
@@ -66,6 +68,9 @@ class Mirror:
 
     def _remove(self, kind: type[Resource], namespace: str, name: str, _: object) -> None:
         self.view.remove(kind, namespace, name)
+
+    def _pod_names(self) -> dict[str, set[str]]:
+        return {name: set(space.pods) for name, space in self.view.namespaces.items() if space.pods}
 
     def _put_pod(self, pod: Pod) -> None:
         metadata = pod.metadata

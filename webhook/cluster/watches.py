@@ -18,7 +18,7 @@ from webhook.model.objects import Fields, Resource
 
 Kind = TypeVar("Kind", bound=Resource)
 
-PAGE_SIZE: Final = 500
+PAGE_SIZE: Final = 250
 PAGE_TIMEOUT: Final = 60.0
 # The server ends each watch after about this long, so a connection that died silently is noticed.
 WATCH_SECONDS: Final = 45
@@ -90,6 +90,7 @@ class Watch(Generic[Kind]):
     """Calls `put` with each object that is new or changed, and `remove` with each that has gone.
 
     `remove` gets the namespace, the name, and the object's last state if an event told of it.
+    With `held`, which gives by namespace the names that the receiver has, it keeps none itself.
     """
 
     def __init__(
@@ -100,12 +101,15 @@ class Watch(Generic[Kind]):
         remove: Callable[[str, str, Kind | None], None],
         namespace: str = "",
         query: Mapping[str, str] | None = None,
+        held: Callable[[], dict[str, set[str]]] | None = None,
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
         # Every change up to this resourceVersion has been passed on.
         self.position = 0
         self.lists = 0
+        # From the start of a list until one has been passed on in full.
+        self.listing = False
         # On the monotonic clock: when the API server last answered, and when the last full list
         # was asked for.
         self.heard = self.listed_from = float("-inf")
@@ -117,6 +121,7 @@ class Watch(Generic[Kind]):
         self._item = msgspec.json.Decoder(kind)
         self._event: Any = msgspec.json.Decoder(_Event[kind])  # type: ignore[valid-type]
         self._names: dict[str, set[str]] = {}
+        self._held = held
         self._must_list = True
         self._interrupt: asyncio.Timeout | None = None
         self._slice_ends = 0.0
@@ -153,8 +158,8 @@ class Watch(Generic[Kind]):
 
     async def _list(self) -> None:
         asked = time.monotonic()
-        self._must_list = False
-        unlisted = {namespace: names.copy() for namespace, names in self._names.items()}
+        self._must_list, self.listing = False, True
+        unlisted = self._held() if self._held else {k: v.copy() for k, v in self._names.items()}
         version = 0
         try:
             async for page in pages(self._client, self._path, self._query):
@@ -172,7 +177,7 @@ class Watch(Generic[Kind]):
             for name in names:
                 self._drop(namespace, name, None)
                 await self._share()
-        self.position, self.listed_from = version, asked
+        self.position, self.listed_from, self.listing = version, asked, False
         self.lists += 1
         log.info("listed %s in %.1f s", self._path, time.monotonic() - asked)
         self.on_list(version)
@@ -215,7 +220,8 @@ class Watch(Generic[Kind]):
         self.on_progress(self.position)
 
     def _add(self, item: Kind) -> None:
-        self._names.setdefault(item.metadata.namespace, set()).add(item.metadata.name)
+        if not self._held:
+            self._names.setdefault(item.metadata.namespace, set()).add(item.metadata.name)
         self._put(item)
 
     def _drop(self, namespace: str, name: str, last: Kind | None) -> None:

@@ -5,9 +5,9 @@ from ipaddress import ip_network
 
 import click
 
-from webhook.commands.server import Options, Server
+from webhook.commands.options import Network, Options
+from webhook.commands.server import Server
 from webhook.decisions.settings import Settings
-from webhook.edge.callers import Network
 from webhook.edge.tls import Certificate
 from webhook.model import names
 from webhook.model.objects import ENFORCE, MODES

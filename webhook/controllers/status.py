@@ -1,6 +1,5 @@
 """Writes the status of PriorityPolicies and PriorityQuotas."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Iterable
@@ -19,6 +18,7 @@ from webhook.decisions.rules import Rule
 from webhook.model.names import API_VERSION
 from webhook.model.objects import ENFORCE, Condition
 from webhook.model.quantities import format_amounts
+from webhook.model.steps import Steps
 
 REFRESH_EVERY: Final = 1.0
 # Refreshing the status of many objects takes no more than this share of a replica's time.
@@ -99,10 +99,9 @@ async def keep_statuses(replica: Replica) -> None:
             for rule in list(replica.view.rules.values()):
                 if isinstance(rule, Policy | Quota) and (refresh or not writer.is_current(rule)):
                     started = time.monotonic()
-                    fields, conditions = _status(replica, rule)
+                    fields, conditions = await replica.slicer.finish(_status(replica, rule))
                     spent += time.monotonic() - started
                     await writer.write(rule, fields, *conditions)
-                    await asyncio.sleep(0)
             if refresh:
                 writer.forget_deleted()
                 refresh_at = time.monotonic() + max(REFRESH_EVERY, spent / DUTY)
@@ -111,16 +110,20 @@ async def keep_statuses(replica: Replica) -> None:
         replica.membership.on_agreement.remove(alarm.set)
 
 
-def _status(replica: Replica, rule: Policy | Quota) -> tuple[dict[str, Any], list[Condition]]:
+def _status(
+    replica: Replica, rule: Policy | Quota
+) -> Steps[tuple[dict[str, Any], list[Condition]]]:
     fields: dict[str, Any] = {"resolvedLevels": rule.levels}
     about = Reference(API_VERSION, rule.kind, rule.name, rule.uid)
     if isinstance(rule, Policy):
-        count = fields["violatingPods"] = changes.violations(replica.view, rule).total()
+        count = fields["violatingPods"] = (
+            yield from changes.violations(replica.view, rule)
+        ).total()
         if count and rule.mode == ENFORCE:
             message = f"existing pods that this policy would refuse: {count}"
             replica.events.send(about, "PolicyViolated", message)
         return fields, []
-    usage = report.quota_usage(rule)
+    (usage,) = yield from report.quota_usage([rule])
     fields["capacity"] = format_amounts(rule.capacity)
     fields["tiers"] = [_tier_status(tier) for tier in usage.tiers]
     rows = [(each.fullness, tier.name, each.key) for tier in usage.tiers for each in tier.limits]

@@ -15,6 +15,7 @@ from webhook.model.names import POLICY_ANNOTATION, STORED_POLICY
 from webhook.model.objects import ENFORCE, PriorityClass, Resource
 from webhook.model.quantities import format_amount, quote
 from webhook.model.requests import Finding, Verdict
+from webhook.model.steps import Steps, finish
 
 INVALID: Final = 422
 NAMESPACES_SHOWN: Final = 3
@@ -97,7 +98,7 @@ def missing_classes(rule: Rule) -> list[str]:
     ]
 
 
-def violations(view: View, policy: Policy) -> Counter[str]:
+def violations(view: View, policy: Policy) -> Steps[Counter[str]]:
     """How many existing pods the policy would not admit, by namespace."""
     counts: Counter[str] = Counter()
     for space in view.selected(policy.selector):
@@ -107,6 +108,7 @@ def violations(view: View, policy: Policy) -> Counter[str]:
             judged = not (space.exempt or shape.finished)
             if judged and policy.check(shape.class_name, shape.priority, preemption):
                 counts[space.name] += count
+        yield
     return counts
 
 
@@ -128,7 +130,7 @@ def overruns(quota: Quota) -> list[str]:
 
 
 def _broken_today(view: View, rule: Rule) -> list[str]:
-    if isinstance(rule, Policy) and (counts := violations(view, rule)):
+    if isinstance(rule, Policy) and (counts := finish(violations(view, rule))):
         worst = sorted(counts, key=lambda name: (-counts[name], name))
         where = ", ".join(f"{counts[name]} in {name}" for name in worst[:NAMESPACES_SHOWN])
         more = ", ..." if len(worst) > NAMESPACES_SHOWN else ""

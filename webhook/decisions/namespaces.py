@@ -2,14 +2,12 @@
 
 from typing import Final
 
-from msgspec import Struct
-
 from webhook.decisions.policies import Policy
 from webhook.decisions.queueing.queues import Queue
-from webhook.decisions.quotas import Quota, Tier
+from webhook.decisions.quotas import Meter, Quota
 from webhook.decisions.rules import Rule
 from webhook.decisions.scoped import ScopedQuota
-from webhook.model.accounts import Account, Charge
+from webhook.model.accounts import Charge
 from webhook.model.objects import ENFORCE
 from webhook.model.selectors import contradicts
 from webhook.model.shapes import KnownPod, Shape
@@ -22,14 +20,6 @@ MAX_PRIORITIES: Final = 64
 TENANT: Final = "tenant"
 DAEMON_SET: Final = "daemonSet"
 EXEMPT: Final = "exempt"
-
-
-class Meter(Struct, frozen=True):
-    """A tier, as it applies to one priority in one namespace."""
-
-    tier: Tier
-    accounts: tuple[tuple[str, Account], ...]
-    refuses: bool
 
 
 class NamespaceView:
@@ -105,7 +95,7 @@ class NamespaceView:
             if len(self._meters) >= MAX_PRIORITIES:
                 self._meters.clear()
             meters = self._meters[priority] = tuple(
-                self._meter(tier, priority)
+                tier.meter(self.name, priority)
                 for quota in self.quotas
                 for tier in quota.tiers
                 if tier.lowest <= priority <= tier.highest
@@ -117,11 +107,6 @@ class NamespaceView:
             for meter in meters
             if not (pool := meter.tier.quota.pool) or not contradicts(shape.placement, pool)
         )
-
-    def _meter(self, tier: Tier, priority: int) -> Meter:
-        holder = self.name if tier.quota.per_namespace else ""
-        accounts = tuple((limit.key, limit.account(holder)) for limit in tier.limits)
-        return Meter(tier, accounts, priority <= tier.refuse_up_to)
 
     def charges(self, shape: Shape, creator: str = TENANT) -> list[Charge]:
         charges = []

@@ -7,7 +7,7 @@ from typing import Final
 from msgspec import Struct
 
 from webhook.decisions.rules import Rule
-from webhook.model.accounts import Limit
+from webhook.model.accounts import Account, Limit
 from webhook.model.names import HIGHEST_USER_PRIORITY
 from webhook.model.objects import ENFORCE, PriorityClass, PriorityQuota, TierSpec
 from webhook.model.quantities import ONE, parse_amount, parse_percentage
@@ -15,6 +15,14 @@ from webhook.model.usage import node_resource
 
 LOWEST_PRIORITY: Final = -(2**31)
 REQUIRED_LIMITS: Final = ("limits.cpu", "limits.memory")
+
+
+class Meter(Struct, frozen=True):
+    """A tier, as it applies to one priority in one namespace."""
+
+    tier: "Tier"
+    accounts: tuple[tuple[str, Account], ...]
+    refuses: bool
 
 
 class Tier(Struct, eq=False):
@@ -26,6 +34,16 @@ class Tier(Struct, eq=False):
     limits: list[Limit]
     # The keys that every container must set.
     required_limits: tuple[str, ...]
+    # Under a limit on the whole cluster, all namespaces have the same two meters.
+    shared: dict[bool, Meter] = {}
+
+    def meter(self, namespace: str, priority: int) -> Meter:
+        refuses = priority <= self.refuse_up_to
+        if meter := self.shared.get(refuses):
+            return meter
+        holder = namespace if self.quota.per_namespace else ""
+        meter = Meter(self, tuple((x.key, x.account(holder)) for x in self.limits), refuses)
+        return meter if holder else self.shared.setdefault(refuses, meter)
 
     @property
     def range(self) -> str:

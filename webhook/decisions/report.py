@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Iterable
 from typing import Final
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from webhook.decisions.quotas import Quota, Tier
 from webhook.decisions.view import View
 from webhook.model.accounts import Limit
 from webhook.model.quantities import format_amount
+from webhook.model.steps import Steps
 
 FULLEST_NAMESPACES: Final = 5
 
@@ -54,17 +56,19 @@ class ScopedUsage(Struct, frozen=True):
     limits: list[LimitUsage]
 
 
-def quota_usage(quota: Quota) -> QuotaUsage:
-    tiers = [
-        TierUsage(
-            tier.name,
-            tier.range,
-            [_limit_usage(limit) for limit in tier.limits],
-            _fullest(tier) if quota.per_namespace else {},
-        )
-        for tier in quota.tiers
-    ]
-    return QuotaUsage(quota.name, quota.mode, quota.stored.spec.per, tiers)
+def quota_usage(quotas: Iterable[Quota]) -> Steps[list[QuotaUsage]]:
+    found = []
+    for quota in quotas:
+        tiers = []
+        for tier in quota.tiers:
+            limits = []
+            for limit in tier.limits:
+                limits.append(_limit_usage(limit))
+                yield
+            fullest = (yield from _fullest(tier)) if quota.per_namespace else {}
+            tiers.append(TierUsage(tier.name, tier.range, limits, fullest))
+        found.append(QuotaUsage(quota.name, quota.mode, quota.stored.spec.per, tiers))
+    return found
 
 
 def scoped_usage(view: View) -> list[ScopedUsage]:
@@ -81,11 +85,15 @@ def _limit_usage(limit: Limit) -> LimitUsage:
     return LimitUsage(limit.label, limit.hard, sum(seen), reserved, max(seen, default=0))
 
 
-def _fullest(tier: Tier) -> dict[str, dict[str, int]]:
+def _fullest(tier: Tier) -> Steps[dict[str, dict[str, int]]]:
     fullness: Counter[str] = Counter()
     for limit in tier.limits:
         used = ((account.seen, name) for name, account in limit.accounts.items() if account.seen)
         for seen, name in heapq.nlargest(FULLEST_NAMESPACES, used):
             fullness[name] = max(fullness[name], seen * 10**6 // max(limit.hard, 1))
+        yield
     names = sorted(fullness, key=lambda name: (-fullness[name], name))[:FULLEST_NAMESPACES]
-    return {name: {each.label: each.account(name).seen for each in tier.limits} for name in names}
+    return {
+        name: {x.label: x.accounts[name].seen for x in tier.limits if name in x.accounts}
+        for name in names
+    }

@@ -170,6 +170,8 @@ class View:
                 self.put_pod(pod)
 
     def selected(self, selector: Selector) -> list[NamespaceView]:
+        if not selector:
+            return list(self.namespaces.values())
         candidates: Iterable[NamespaceView] = self.namespaces.values()
         lists = [
             [self._labelled.get((each.key, value), []) for value in dict.fromkeys(each.values)]

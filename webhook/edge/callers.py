@@ -12,8 +12,6 @@ from webhook.decisions.view import View
 from webhook.model.objects import Fields, Resource
 from webhook.model.shapes import KnownPod
 
-Network = IPv4Network | IPv6Network
-
 
 class Endpoint(Fields, frozen=True):
     addresses: tuple[str, ...] = ()
@@ -26,11 +24,13 @@ class EndpointSlice(Resource, frozen=True):
 class Callers:
     """Make it before the view has any pods."""
 
-    def __init__(self, view: View, trusted: Sequence[Network] = ()) -> None:
+    def __init__(self, view: View, trusted: Sequence[IPv4Network | IPv6Network] = ()) -> None:
         # The endpoints of the `kubernetes` Service. Until they are known, everyone passes.
         self.api_servers: frozenset[str] | None = None
         self._view, self._trusted = view, trusted
-        self._holders: dict[str, tuple[KnownPod, ...]] = {}
+        # Nearly every address has one holder, and a tuple for each would take megabytes.
+        self._holder: dict[str, KnownPod] = {}
+        self._other_holders: dict[str, list[KnownPod]] = {}
         view.pod_listeners.append(self._pod_changed)
 
     def tenant_at(self, peer: str) -> KnownPod | None:
@@ -39,8 +39,10 @@ class Callers:
         if isinstance(address, IPv6Address) and address.ipv4_mapped:
             address = address.ipv4_mapped
         text = str(address)
-        holders = self._holders.get(text)
-        if not holders or not all(map(self._is_live_tenant, holders)):
+        holder = self._holder.get(text)
+        if not holder or not all(
+            map(self._is_live_tenant, (holder, *self._other_holders.get(text, ())))
+        ):
             return None
         if (
             self.api_servers is None
@@ -49,7 +51,7 @@ class Callers:
             or any(text in node.addresses for node in self._view.nodes.values())
         ):
             return None
-        return holders[0]
+        return holder
 
     def watch_api_servers(self, client: Client) -> Watch[EndpointSlice]:
         """If the slice is deleted, its last addresses stay trusted."""
@@ -72,11 +74,23 @@ class Callers:
         return alive and not self._view.settings.exempts(pod.namespace)
 
     def _pod_changed(self, old: KnownPod | None, new: KnownPod | None) -> None:
-        for address in old.addresses if old else ():
-            others = tuple(each for each in self._holders.pop(address, ()) if each is not old)
-            if others:
-                self._holders[address] = others
-        # A pod that has ended keeps in its status the address that it gave up.
-        if new and new.phase not in ("Succeeded", "Failed"):
-            for address in new.addresses:
-                self._holders[address] = (*self._holders.get(address, ()), new)
+        if old is not None:
+            for address in _held_by(old):
+                self._release(address, old)
+        if new is not None:
+            for address in _held_by(new):
+                if self._holder.setdefault(address, new) is not new:
+                    self._other_holders.setdefault(address, []).append(new)
+
+    def _release(self, address: str, pod: KnownPod) -> None:
+        holders = [self._holder.pop(address), *self._other_holders.pop(address, ())]
+        holders = [each for each in holders if each is not pod]
+        if holders:
+            self._holder[address] = holders.pop()
+        if holders:
+            self._other_holders[address] = holders
+
+
+def _held_by(pod: KnownPod) -> set[str]:
+    # A pod that has ended keeps in its status the address that it gave up.
+    return set() if pod.phase in ("Succeeded", "Failed") else set(pod.addresses.split())

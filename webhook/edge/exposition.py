@@ -40,7 +40,6 @@ def families(replica: Replica, certificate: Certificate) -> list[Metric]:
     """Call it on the event loop."""
     return [
         *_reviews(replica),
-        *_tiers(replica),
         *_queue_actions(replica),
         *_ledger(replica),
         *_audit_log(replica),
@@ -84,10 +83,10 @@ def _reviews(replica: Replica) -> Iterator[Metric]:
     yield histogram
 
 
-def _tiers(replica: Replica) -> Iterator[Metric]:
+def tier_families(quotas: list[report.QuotaUsage]) -> Iterator[Metric]:
     limits = {
         (quota.name, tier.name, limit.key, quota.mode): limit
-        for quota in map(report.quota_usage, replica.view.quotas)
+        for quota in quotas
         for tier in quota.tiers
         for limit in tier.limits
     }

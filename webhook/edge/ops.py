@@ -66,6 +66,10 @@ def make_app(replica: Replica, certificate: Certificate, loop: asyncio.AbstractE
     def queues() -> list[QueueUsage]:
         return asyncio.run_coroutine_threadsafe(readings.read(), loop).result(CONNECTION_TIME)
 
+    def quotas() -> list[report.QuotaUsage]:
+        reading = replica.slicer.finish(report.quota_usage(on_loop(lambda: replica.view.quotas)))
+        return asyncio.run_coroutine_threadsafe(reading, loop).result(CONNECTION_TIME)
+
     @app.errorhandler(TimeoutError)
     def stalled(_: TimeoutError) -> Response:
         return Response("the event loop does not answer\n", 503, mimetype="text/plain")
@@ -83,25 +87,20 @@ def make_app(replica: Replica, certificate: Certificate, loop: asyncio.AbstractE
     @app.get("/metrics")
     def metrics() -> Response:
         ours = on_loop(lambda: exposition.families(replica, certificate))
-        ours += exposition.queue_families(queues())
+        ours += [*exposition.tier_families(quotas()), *exposition.queue_families(queues())]
         collector = SimpleNamespace(collect=lambda: [*ours, *PROCESS_COLLECTOR.collect()])
         return Response(generate_latest(collector), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/")
     def status() -> Response:
-        text = render_template("page.html", queues=queues(), **on_loop(page.facts))
+        text = render_template("page.html", quotas=quotas(), queues=queues(), **on_loop(page.facts))
         return Response(text, headers=NOTHING_OUTSIDE)
 
     @app.get("/usage")
     def usage() -> Response:
-        view = replica.view
-        found = on_loop(
-            lambda: {
-                "priorityQuotas": [report.quota_usage(each) for each in view.quotas],
-                "resourceQuotas": report.scoped_usage(view),
-            }
-        )
-        body = msgspec.json.encode({**found, "podQueues": queues()})
+        scoped = on_loop(lambda: report.scoped_usage(replica.view))
+        found = {"priorityQuotas": quotas(), "resourceQuotas": scoped, "podQueues": queues()}
+        body = msgspec.json.encode(found)
         return Response(body, mimetype="application/json")
 
     return app

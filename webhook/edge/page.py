@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Final
 
 from webhook.cluster.replica import Replica
-from webhook.decisions import changes, report
+from webhook.decisions import changes
 from webhook.edge.exposition import watch_ages
 from webhook.edge.tls import Certificate
 
@@ -38,7 +38,6 @@ class Page:
             "identity": replica.identity,
             "max_mode": replica.settings.max_mode,
             "health": self._health(),
-            "quotas": [report.quota_usage(each) for each in view.quotas],
             "policies": [(each.name, each.mode) for each in view.policies],
             "faults": [
                 (source, fault)

@@ -23,10 +23,10 @@ from typing import Final
 
 from msgspec import Struct
 
-from webhook.ledger.demand import Demand
 from webhook.ledger.peers import GRANT_LIFE, Peers
 from webhook.ledger.record import FORMAT, MAX_AMOUNTS, Entry, Record, Stored
 from webhook.ledger.reservations import Claim, Reservations
+from webhook.ledger.stock import Stock
 from webhook.model.accounts import Account, Charge
 
 # A request waits while others ahead of it get through, but never near the hook's 10 s timeout.
@@ -34,8 +34,8 @@ PATIENCE: Final = 4.0
 LONGEST_WAIT: Final = 7.0
 RENEW_WITHIN: Final = 5.0
 TIDY_AFTER: Final = 1.0
-# Past this many accounts, grants are exact, so that the record stays small and quick to write.
-MAX_STOCKED: Final = 1000
+# With nobody waiting, the grants are looked over this rarely for each account: 2% of our time.
+SECONDS_AN_ACCOUNT: Final = 0.0001
 NEVER: Final = float("-inf")
 NO_ENTRY: Final = Entry(0)
 
@@ -80,7 +80,7 @@ class Ledger:
         # the others' entries may not yet cover their reservations under those rules.
         self.agreed = False
         self.closing = False
-        self._demand: dict[Account, Demand] = {}
+        self._stock = Stock()
         self._write: Write | None = None
         self._settled = 0
         self._highest_counter = 0
@@ -88,7 +88,7 @@ class Ledger:
         # A write whose reply was lost may land at any time, until another one has.
         self._unsure = False
         self._member_until = self._granted_until = self._spend_until = NEVER
-        self._proven = self._last_write = self._last_served = NEVER
+        self._proven = self._last_write = self._last_served = self._next_look = NEVER
 
     @property
     def covered(self) -> bool:
@@ -225,6 +225,8 @@ class Ledger:
         """The write to make now, if any. Report its result with `wrote` or `failed`."""
         if now >= self._spend_until and self._write is None:
             self._void()
+        if now < self._next_look and not self._pressed():
+            return None
         accounts = self.reservations.accounts
         accounts -= {account for account in accounts if not account.reserved}
         if self._write or not self.stored or not (record := self.stored.record):
@@ -232,12 +234,14 @@ class Ledger:
         may_grow = self._may_grow(record, now)
         needs, wanted = self._needs(now) if may_grow else (Counter(), set())
         additions = self._restock(needs, wanted, may_grow, now)
-        amounts: Counter[str] = Counter()
-        for account in accounts | self._demand.keys():
+        amounts: dict[str, int] = {}
+        for account in accounts.union(self._stock):
             amount = account.reserved + account.unspent + additions.get(account, 0)
             if amount and account.limit.enforced:
-                amounts[account.id] += amount
-        entry = Entry(self.stored.version, dict(amounts), tuple(sorted(wanted)))
+                # While a rule is replaced, its old and its new account have one id.
+                amounts[account.id] = amounts.get(account.id, 0) + amount
+        self._next_look = now + len(amounts) * SECONDS_AN_ACCOUNT
+        entry = Entry(self.stored.version, amounts, tuple(sorted(wanted)))
         if self.peers.size + entry.size > MAX_AMOUNTS:
             self._void()
             additions, entry = {}, Entry(entry.counter, everything=True)
@@ -258,8 +262,7 @@ class Ledger:
         write, self._write = self._write, None
         assert write is not None
         for account, amount in write.additions.items():
-            account.unspent += amount
-            self._demand[account].refilled(account, now)
+            self._stock.refill(account, amount, now)
         self._granted_until = write.sent + self.grant_life
         self._spend_until = min(self._granted_until, self._member_until)
         self._covered_epoch, self._last_write, self._unsure = write.epoch, now, False
@@ -273,6 +276,10 @@ class Ledger:
         """After a conflict the write is known not to have happened. Read the record next."""
         self._write = None
         self._unsure |= not conflict
+
+    def _pressed(self) -> bool:
+        unsettled = self._unsure or not self.covered or self.entry.everything
+        return bool(self.waiting or self.peers.wanted or self.closing or unsettled)
 
     def _free(self, account: Account) -> int:
         others = self.peers.held.get(account.id, 0)
@@ -304,28 +311,20 @@ class Ledger:
             wanted.update(each.id for each in short if each.id in self.peers.held)
             for account, amount in () if short else binding:
                 needs[account] += amount
-                self._demand.setdefault(account, Demand(amount, now, now)).unit = amount
+                self._stock.asked(account, amount, claim.uid, now)
         return needs, wanted
 
     def _restock(
         self, needs: Counter[Account], wanted: set[str], may_grow: bool, now: float
     ) -> dict[Account, int]:
         """Cuts the grants that are to shrink, and returns what to add to those that are to grow."""
-        generous = self.agreed and not self.closing
-        additions = {}
-        for index, (account, demand) in enumerate(list(self._demand.items())):
-            target = needed = needs[account]
-            contested = account.id in self.peers.wanted or account.id in wanted
-            if generous and not contested and index < MAX_STOCKED:
-                share = (self._free(account) - needed) // (2 * self.replicas) if may_grow else 0
-                target = demand.stock(account, needed, share, now)
-            if target > account.unspent:
-                additions[account] = target - account.unspent
-            else:
-                account.unspent = demand.left = target
-            if not target:
-                del self._demand[account]
-        return additions
+
+        def share(account: Account) -> int:
+            return (self._free(account) - needs[account]) // (2 * self.replicas) if may_grow else 0
+
+        # The replicas' stocks together take less than half of the record.
+        room = MAX_AMOUNTS // (2 * self.replicas) if self.agreed and not self.closing else 0
+        return self._stock.adjust(needs, share, wanted | self.peers.wanted, room, now)
 
     def _worth_writing(self, new: Entry, now: float) -> bool:
         old = self.entry
@@ -333,7 +332,7 @@ class Ledger:
             return True
         if not self.covered and any(v > old.amounts.get(k, 0) for k, v in new.amounts.items()):
             return True
-        if self._demand and self._granted_until - now < RENEW_WITHIN:
+        if self._stock and self._granted_until - now < RENEW_WITHIN:
             return True
         shrunk = {key for key, amount in old.amounts.items() if amount > new.amounts.get(key, 0)}
         if shrunk & self.peers.wanted or (shrunk and self.closing):
@@ -354,8 +353,6 @@ class Ledger:
         return Outcome.HELD_BY_OTHERS if short else Outcome.OUT_OF_TOUCH
 
     def _void(self) -> None:
-        for account in self._demand:
-            account.unspent = 0
-        self._demand.clear()
+        self._stock.void()
         if self._write:
             self._write.additions.clear()

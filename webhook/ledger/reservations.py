@@ -62,6 +62,9 @@ class Reservations:
     def __iter__(self) -> Iterator[Claim]:
         return (claim for claims in self._by_uid.values() for claim in claims)
 
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._by_uid
+
     def add(self, claim: Claim, now: float) -> None:
         claim.time = self.newest = now
         claim.open = True

@@ -56,8 +56,8 @@ class KnownPod(Struct, frozen=True, gc=False):
     phase: str = ""
     node: str = ""
     nominated_node: str = ""
-    # Empty for a pod on the host's network.
-    addresses: tuple[str, ...] = ()
+    # Separated by spaces, which takes less memory than a tuple. Empty on the host's network.
+    addresses: str = ""
     # What its controller reference claims; a tenant can forge it.
     owner_kind: str = ""
     gates: tuple[str, ...] = ()
@@ -144,7 +144,7 @@ def known_pod(pod: Pod) -> KnownPod:
         intern(status.phase),
         intern(spec.node_name),
         status.nominated_node_name,
-        () if spec.host_network else tuple([each.ip for each in status.addresses]),
+        "" if spec.host_network else " ".join([each.ip for each in status.addresses]),
         intern(owner.kind) if owner else "",
         gates,
         our_labels(metadata.labels),

@@ -52,7 +52,7 @@ def blocks(view: View, now: float, top: int, only: str | None) -> list[Block]:
 
     found = []
     for quota in view.namespace(only).quotas if only else view.quotas:
-        usage, lines = report.quota_usage(quota), []
+        usage, lines = finish(report.quota_usage([quota]))[0], []
         for tier, told in zip(quota.tiers, usage.tiers, strict=True):
             for limit, each in zip(tier.limits, told.limits, strict=True):
                 used = shares[limit][only] if only and quota.per_namespace else each.peak

@@ -8,6 +8,7 @@ import asyncio
 import random
 import ssl
 import sys
+import time
 
 import aiohttp
 from aiohttp import web
@@ -49,8 +50,8 @@ class Generated:
         made = inputs.running(inputs.pod(dice, "@namespace@"))
         made["metadata"]["name"] = "@name@"
         made["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "@cpu@m"
-        text = inputs.compact(made).replace("%", "%%")
-        for field in ("namespace", "name", "cpu", "node", "address", "version", "serial"):
+        text = inputs.compact(made).replace("%", "%%").replace(inputs.CREATED, "@time@")
+        for field in ("namespace", "name", "cpu", "node", "address", "version", "serial", "time"):
             text = text.replace(f"@{field}@", f"%({field})s")
         return text
 
@@ -63,6 +64,8 @@ class Generated:
             "node": f"node-{index % self.nodes}",
             "address": inputs.address(index),
             "version": version or index + 1,
+            # A workload's pods start within a few seconds of each other.
+            "time": time.strftime("%FT%TZ", time.gmtime(1_700_000_000 + 60 * workload + index % 3)),
             "serial": f"{index:012}",
         }
 
@@ -70,6 +73,8 @@ class Generated:
         return inputs.compact(inputs.node(index))
 
     def namespace(self, index):
+        if index == self.namespaces:
+            return inputs.compact(builders.namespace("tierguard-system"))
         return inputs.compact(builders.namespace(namespace_name(index), team_of(index)))
 
     async def collection(self, request):
@@ -79,7 +84,7 @@ class Generated:
         make, total = {
             "pods": (self.pod, self.count),
             "nodes": (self.node, self.nodes),
-            "namespaces": (self.namespace, self.namespaces),
+            "namespaces": (self.namespace, self.namespaces + 1),
         }[kind]
         start = int(request.query.get("continue", 0))
         end = min(total, start + int(request.query.get("limit", total)))

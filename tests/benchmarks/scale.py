@@ -82,8 +82,8 @@ def run(report, seed):
             if pods == LARGEST:
                 _disturbed(report, at, inputs.reviews(seed, at.namespaces[:100]))
             _features(report, size, at, seed, pods)
-            runs = [flood(f"{at.replica.url}/validate", bodies) for _ in range(7)]
-            each_review[size] = 1e6 / middle(runs[2:]).per_second
+            runs = [flood(f"{at.replica.url}/validate", bodies) for _ in range(9)]
+            each_review[size] = 1e6 / middle(runs[4:]).per_second
     largest, smallest = each_review["largest"], each_review["ten of each"]
     report.beside(
         "A review at the largest size", largest, "ten of each", smallest, "µs", at_most=1.5

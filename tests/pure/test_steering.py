@@ -78,7 +78,10 @@ def test_only_a_pod_that_the_scheduler_may_be_preempting_for_counts(pods, nomine
 )
 def test_the_mark_on_a_victim_names_its_scheduler(reason, message, scheduler):
     mark = Condition("DisruptionTarget", "True", reason, message)
-    assert marking_scheduler(replace(VICTIM, conditions=(mark,))) == scheduler
+    assert (
+        marking_scheduler(replace(VICTIM, standing=replace(VICTIM.standing, conditions=(mark,))))
+        == scheduler
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))

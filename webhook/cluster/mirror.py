@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Final
 
@@ -69,8 +69,8 @@ class Mirror:
     def _remove(self, kind: type[Resource], namespace: str, name: str, _: object) -> None:
         self.view.remove(kind, namespace, name)
 
-    def _pod_names(self) -> dict[str, set[str]]:
-        return {name: set(space.pods) for name, space in self.view.namespaces.items() if space.pods}
+    def _pod_names(self) -> dict[str, Iterable[str]]:
+        return {name: space.pods for name, space in self.view.namespaces.items()}
 
     def _put_pod(self, pod: Pod) -> None:
         metadata = pod.metadata

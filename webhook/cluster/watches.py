@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any, Final, Generic, TypeVar
 
@@ -86,6 +86,25 @@ async def list_all(
             yield await decode(decoder, item)
 
 
+class _Unlisted:
+    """The names that were held before a list, and that it has not shown yet."""
+
+    def __init__(self, held: Mapping[str, Iterable[str]]) -> None:
+        # A set takes five times the memory, so each is made only when the list gets to it.
+        self._ahead = {namespace: tuple(names) for namespace, names in held.items()}
+        self._reached: dict[str, set[str]] = {}
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        for namespace, names in (*self._ahead.items(), *self._reached.items()):
+            yield from ((namespace, name) for name in names)
+
+    def tick_off(self, namespace: str, name: str) -> None:
+        names = self._reached.pop(namespace, None) or set(self._ahead.pop(namespace, ()))
+        names.discard(name)
+        if names:
+            self._reached[namespace] = names
+
+
 class Watch(Generic[Kind]):
     """Calls `put` with each object that is new or changed, and `remove` with each that has gone.
 
@@ -101,7 +120,7 @@ class Watch(Generic[Kind]):
         remove: Callable[[str, str, Kind | None], None],
         namespace: str = "",
         query: Mapping[str, str] | None = None,
-        held: Callable[[], dict[str, set[str]]] | None = None,
+        held: Callable[[], Mapping[str, Iterable[str]]] | None = None,
     ) -> None:
         self.kind = kind
         self.synced = asyncio.Event()
@@ -159,7 +178,7 @@ class Watch(Generic[Kind]):
     async def _list(self) -> None:
         asked = time.monotonic()
         self._must_list, self.listing = False, True
-        unlisted = self._held() if self._held else {k: v.copy() for k, v in self._names.items()}
+        unlisted = _Unlisted(self._held() if self._held else self._names)
         version = 0
         try:
             async for page in pages(self._client, self._path, self._query):
@@ -167,16 +186,15 @@ class Watch(Generic[Kind]):
                 version = int(page.metadata.resource_version)
                 for raw in page.items or ():
                     item = await decode(self._item, raw)
-                    unlisted.get(item.metadata.namespace, set()).discard(item.metadata.name)
+                    unlisted.tick_off(item.metadata.namespace, item.metadata.name)
                     self._add(item)
                     await self._share()
         except ApiError:
             self._must_list = True
             raise
-        for namespace, names in unlisted.items():
-            for name in names:
-                self._drop(namespace, name, None)
-                await self._share()
+        for namespace, name in unlisted:
+            self._drop(namespace, name, None)
+            await self._share()
         self.position, self.listed_from, self.listing = version, asked, False
         self.lists += 1
         log.info("listed %s in %.1f s", self._path, time.monotonic() - asked)

@@ -1,5 +1,6 @@
 """Runs one replica in gunicorn."""
 
+import gc
 from typing import Any, Final
 
 from gunicorn.app.base import BaseApplication
@@ -32,6 +33,8 @@ class Server(BaseApplication):  # type: ignore[misc]
         }
         for name, value in settings.items():
             self.cfg.set(name, value)
+        # The worker's collector would otherwise touch, and so copy, all that it inherits.
+        gc.freeze()
 
     def load(self) -> object:
         # Imported in the worker, or the master would hold a second copy of it all.

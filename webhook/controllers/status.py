@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Final
 
+import msgspec
+
 from webhook.cluster.client import JSON_PATCH, ApiError
 from webhook.cluster.events import Reference
 from webhook.cluster.paths import path_of
@@ -33,7 +35,8 @@ class StatusWriter:
 
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self._written: dict[str, dict[str, Any]] = {}
+        # By uid: a hash of the status, and its conditions.
+        self._written: dict[str, tuple[int, list[Condition]]] = {}
         self._ready: dict[str, tuple[object, ...]] = {}
 
     def ready(self, rule: Rule) -> Condition | None:
@@ -55,11 +58,11 @@ class StatusWriter:
         stored = self._replica.view.stored(rule)
         if ready is None or stored is None:
             return
-        last = self._written.get(rule.uid)
-        before = last["conditions"] if last else stored.status.conditions
+        last, before = self._written.get(rule.uid) or (None, stored.status.conditions)
         conditions = [_dated(each, rule, before) for each in (ready, *more)]
         status = {"observedGeneration": rule.generation, "conditions": conditions, **fields}
-        if status == last:
+        digest = hash(msgspec.json.encode(status))
+        if digest == last:
             return
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": rule.uid},
@@ -74,13 +77,13 @@ class StatusWriter:
             if error.status not in (404, 422):
                 log.warning("cannot write the status of %s: %s", rule.source, error)
         else:
-            self._written[rule.uid] = status
+            self._written[rule.uid] = digest, conditions
 
     def is_current(self, rule: Rule) -> bool:
-        last = self._written.get(rule.uid)
-        if last is None or last["observedGeneration"] != rule.generation:
+        if rule.uid not in self._written:
             return False
-        return bool(last["conditions"][0].status == "True")
+        ready = self._written[rule.uid][1][0]
+        return ready.status == "True" and ready.observed_generation == rule.generation
 
     def forget_deleted(self) -> None:
         rules = self._replica.view.rules

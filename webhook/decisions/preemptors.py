@@ -23,7 +23,7 @@ _Index = dict[tuple[str, str], dict[str, KnownPod]]
 
 def marking_scheduler(victim: KnownPod) -> str | None:
     """The scheduler that a victim's DisruptionTarget condition names, if it is a preemption's."""
-    for each in victim.conditions:
+    for each in victim.standing.conditions:
         if (each.type, each.reason) == ("DisruptionTarget", "PreemptionByScheduler"):
             name, found, _ = each.message.partition(": preempting")
             return name if found else DEFAULT_SCHEDULER
@@ -79,12 +79,12 @@ class Preemptors:
         shape = pod.shape
         if shape.gated or shape.finished or pod.charge_ends or shape.preemption_policy == NEVER:
             return
-        if pod.nominated_node:
-            yield self._nominated, (pod.scheduler, pod.nominated_node)
-        if pod.unscheduled is None:
-            yield self._untried, (pod.scheduler, "")
-        elif match := _QUOTED_REFUSAL.search(pod.unscheduled):
-            yield self._refused, (pod.scheduler, match[1])
+        if pod.standing.nominated_node:
+            yield self._nominated, (pod.standing.scheduler, pod.standing.nominated_node)
+        if pod.standing.unscheduled is None:
+            yield self._untried, (pod.standing.scheduler, "")
+        elif match := _QUOTED_REFUSAL.search(pod.standing.unscheduled):
+            yield self._refused, (pod.standing.scheduler, match[1])
 
 
 def _outranking(pods: dict[str, KnownPod], victim: KnownPod) -> list[KnownPod]:

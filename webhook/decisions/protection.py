@@ -124,7 +124,7 @@ def judge_eviction(view: View, pod: KnownPod, caller: Caller, reason: str, now: 
     A refusal has no Retry-After: client-go would wait on it, where the descheduler should move on.
     """
     verdict = Verdict(code=TOO_MANY_REQUESTS)
-    if pod.evict_annotation:
+    if pod.standing.evict_annotation:
         return verdict
     match = _STRATEGY.match(reason)
     strategy = match[1] if match else None

@@ -46,7 +46,7 @@ def plan(view: View, space: NamespaceView, priority: int | None, now: float) -> 
     names = {shape.class_name for shape in space.shapes} & view.classes.keys()
     classes = {name for name in names if view.classes[name].non_preemptible}
     for pod in space.pods.values():
-        if not (pod.labels or pod.scheduled > young or pod.shape.class_name in classes):
+        if not (pod.standing.labels or pod.scheduled > young or pod.shape.class_name in classes):
             continue
         if not may_cover(view, pod, now):
             if covered(pod):

@@ -6,6 +6,7 @@ held here.
 
 import heapq
 from collections.abc import Callable, Iterable
+from sys import intern
 from typing import Any, Final
 
 from msgspec.structs import replace
@@ -98,7 +99,9 @@ class View:
             case Namespace():
                 space = self.namespace(stored.metadata.name)
                 space.known = True
-                self._relabel(space, stored.metadata.labels)
+                self._relabel(
+                    space, {intern(k): intern(v) for k, v in stored.metadata.labels.items()}
+                )
             case PriorityClass():
                 self.classes[stored.metadata.name] = stored
                 self._class_changed(stored.metadata.name)
@@ -138,7 +141,9 @@ class View:
         """One that has not been seen yet has no label but its name."""
         space = self.namespaces.get(name)
         if space is None:
-            space = self.namespaces[name] = NamespaceView(name, self.settings.exempts(name))
+            space = self.namespaces[intern(name)] = NamespaceView(
+                intern(name), self.settings.exempts(name)
+            )
             self._relabel(space, {})
         return space
 
@@ -154,6 +159,9 @@ class View:
                 pod = replace(pod, shape=shared(pod.shape.as_finished()))
             elif old is None or old.charge_ends != pod.charge_ends:
                 heapq.heappush(self._charge_ends, (pod.charge_ends, pod.namespace, pod.name))
+        if old is not None and old.shape is not pod.shape and old.shape == pod.shape:
+            # Keep the copy that its siblings have.
+            pod = replace(pod, shape=old.shape)
         space.pods[pod.name] = pod
         if old is None or old.shape != pod.shape:
             space.count(pod.shape, 1)
@@ -174,7 +182,7 @@ class View:
             return list(self.namespaces.values())
         candidates: Iterable[NamespaceView] = self.namespaces.values()
         lists = [
-            [self._labelled.get((each.key, value), []) for value in dict.fromkeys(each.values)]
+            [self._having(each.key, value) for value in dict.fromkeys(each.values)]
             for each in selector
             if each.operator == "In"
         ]
@@ -195,6 +203,11 @@ class View:
             remembered = remembered | old.levels
         mode = self.settings.capped(stored.spec.mode)
         return RULES[type(stored)](stored, mode, self.classes, remembered)
+
+    def _having(self, key: str, value: str) -> list[NamespaceView]:
+        if key == NAME_LABEL:
+            return [self.namespaces[value]] if value in self.namespaces else []
+        return self._labelled.get((key, value), [])
 
     def _pod_changed(self, old: KnownPod | None, new: KnownPod | None) -> None:
         for listener in self.pod_listeners:
@@ -246,11 +259,12 @@ class View:
             self._refresh(space, rules)
 
     def _index(self, space: NamespaceView, labels: dict[str, str]) -> None:
-        for label in space.labels.items() - labels.items():
+        name = {(NAME_LABEL, space.name)}
+        for label in space.labels.items() - labels.items() - name:
             self._labelled[label].remove(space)
             if not self._labelled[label]:
                 del self._labelled[label]
-        for label in labels.items() - space.labels.items():
+        for label in labels.items() - space.labels.items() - name:
             self._labelled.setdefault(label, []).append(space)
         space.labels = labels
 

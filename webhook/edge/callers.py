@@ -70,7 +70,12 @@ class Callers:
     def _is_live_tenant(self, pod: KnownPod) -> bool:
         # The status of any other pod may be stale, and its address given to someone else.
         node = self._view.nodes.get(pod.node)
-        alive = pod.phase == "Running" and not pod.charge_ends and node is not None and node.ready
+        alive = (
+            pod.standing.phase == "Running"
+            and not pod.charge_ends
+            and node is not None
+            and node.ready
+        )
         return alive and not self._view.settings.exempts(pod.namespace)
 
     def _pod_changed(self, old: KnownPod | None, new: KnownPod | None) -> None:
@@ -93,4 +98,4 @@ class Callers:
 
 def _held_by(pod: KnownPod) -> set[str]:
     # A pod that has ended keeps in its status the address that it gave up.
-    return set() if pod.phase in ("Succeeded", "Failed") else set(pod.addresses.split())
+    return set() if pod.standing.phase in ("Succeeded", "Failed") else set(pod.addresses.split())

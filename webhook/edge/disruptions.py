@@ -75,7 +75,7 @@ class DisruptionHooks:
         if request.new is not None:
             marked = known_pod(request.new)
             scheduler = marking_scheduler(marked)
-            if scheduler is None or marked.conditions == victim.conditions:
+            if scheduler is None or marked.standing.conditions == victim.standing.conditions:
                 return Verdict()
         verdict = await self._preemption(victim, scheduler or DEFAULT_SCHEDULER, request.dry_run)
         self._report(request, verdict, request.old)

@@ -14,7 +14,7 @@ IDLE: Final = 8.0
 # Keeps one quick pair of pods from being read as a rate of thousands a second.
 SHORTEST_SAMPLE: Final = 0.1
 # Each account in stock makes every write larger. Past this many, one is stocked only when a
-# second pod asks for it within a second.
+# second pod asks for it within a second, or while the first is still reserved.
 ALWAYS_STOCKED: Final = 64
 REPEAT_WITHIN: Final = 1.0
 
@@ -53,8 +53,8 @@ class Stock:
     def asked(self, account: Account, amount: int, uid: str, now: float) -> None:
         demand = self._demand.get(account)
         if demand is None:
-            few = len(self._demand) < ALWAYS_STOCKED
-            self._demand[account] = Demand(amount, uid, now, now, few)
+            stocked = len(self._demand) < ALWAYS_STOCKED or account.reserved > 0
+            self._demand[account] = Demand(amount, uid, now, now, stocked)
         else:
             demand.unit, demand.used_at = max(demand.unit, amount), now
             demand.stocked |= uid != demand.first

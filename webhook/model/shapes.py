@@ -1,5 +1,6 @@
 """What is kept of a pod: its shape, which decides what it is charged, and its own few facts."""
 
+from datetime import datetime
 from functools import lru_cache
 from sys import intern
 from typing import Final
@@ -41,23 +42,11 @@ class Shape(Struct, frozen=True, gc=False, cache_hash=True, rename="camel", omit
         return replace(self, usage=OBJECT_ONLY, feasible_usage=None)
 
 
-class KnownPod(Struct, frozen=True, gc=False):
-    """A stored pod. Times are in seconds since the epoch, and 0 where there is none."""
+class Standing(Struct, frozen=True, gc=False):
+    """The facts about a pod that nearly all pods have in common, so that they can share them."""
 
-    namespace: str
-    name: str
-    uid: str
-    version: int
-    shape: Shape
-    created: float = 0
-    scheduled: float = 0
-    # For a pod that is being deleted: when it stops being charged, whether or not it has gone.
-    charge_ends: float = 0
     phase: str = ""
-    node: str = ""
     nominated_node: str = ""
-    # Separated by spaces, which takes less memory than a tuple. Empty on the host's network.
-    addresses: str = ""
     # What its controller reference claims; a tenant can forge it.
     owner_kind: str = ""
     gates: tuple[str, ...] = ()
@@ -73,14 +62,32 @@ class KnownPod(Struct, frozen=True, gc=False):
     # As JSON, and only behind our gate, since the release must repeat them.
     tolerations: bytes = b""
 
+
+class KnownPod(Struct, frozen=True, gc=False):
+    """A stored pod. Times are in seconds since the epoch, and 0 where there is none."""
+
+    namespace: str
+    name: str
+    uid: str
+    version: int
+    shape: Shape
+    standing: Standing = Standing()
+    created: float = 0
+    scheduled: float = 0
+    # For a pod that is being deleted: when it stops being charged, whether or not it has gone.
+    charge_ends: float = 0
+    node: str = ""
+    # Separated by spaces, which takes less memory than a tuple. Empty on the host's network.
+    addresses: str = ""
+
     def label(self, key: str) -> str | None:
-        for name, value in self.labels:
+        for name, value in self.standing.labels:
             if name == key:
                 return value
         return None
 
     def condition(self, kind: str) -> Condition | None:
-        for each in self.conditions:
+        for each in self.standing.conditions:
             if each.type == kind:
                 return each
         return None
@@ -88,6 +95,11 @@ class KnownPod(Struct, frozen=True, gc=False):
     @property
     def non_preemptible(self) -> bool:
         return self.label(NON_PREEMPTIBLE_LABEL) == "true"
+
+
+# Pods that are alike in these get the very same object, to save memory.
+_standing: Final = lru_cache(maxsize=256)(Standing)
+_seconds: Final = lru_cache(maxsize=256)(datetime.timestamp)
 
 
 def shape_of(pod: Pod) -> Shape:
@@ -113,7 +125,7 @@ def shape_of(pod: Pod) -> Shape:
 
 def known_pod(pod: Pod) -> KnownPod:
     metadata, spec, status = pod.metadata, pod.spec, pod.status
-    created = metadata.creation_timestamp.timestamp() if metadata.creation_timestamp else 0
+    created = _seconds(metadata.creation_timestamp) if metadata.creation_timestamp else 0
     scheduled = created if spec.node_name else 0
     conditions: tuple[Condition, ...] = ()
     # A pod whose claim is missing is set aside without a word.
@@ -121,7 +133,7 @@ def known_pod(pod: Pod) -> KnownPod:
     for each in status.conditions:
         if each.type == "PodScheduled":
             if spec.node_name and each.status == "True" and each.last_transition_time:
-                scheduled = each.last_transition_time.timestamp()
+                scheduled = _seconds(each.last_transition_time)
             elif not spec.node_name:
                 unscheduled = each.message
         elif _OURS in each.type or each.type == "DisruptionTarget":
@@ -132,29 +144,32 @@ def known_pod(pod: Pod) -> KnownPod:
         charge_ends = metadata.deletion_timestamp.timestamp() + grace
     owner = metadata.controller
     gates = tuple([intern(gate.name) for gate in spec.scheduling_gates])
+    standing = _standing(
+        status.phase,
+        status.nominated_node_name,
+        owner.kind if owner else "",
+        gates,
+        our_labels(metadata.labels),
+        conditions,
+        EVICT_ANNOTATION in metadata.annotations,
+        spec.scheduler_name,
+        unscheduled,
+        MIRROR_ANNOTATION in metadata.annotations
+        or (owner is not None and owner.kind == "DaemonSet" and _names_its_node(spec)),
+        bytes(spec.tolerations) if QUEUE_GATE in gates else b"",
+    )
     return KnownPod(
         intern(metadata.namespace),
         metadata.name,
         metadata.uid,
         metadata.version,
         shared(shape_of(pod)),
+        standing,
         created,
         scheduled,
         charge_ends,
-        intern(status.phase),
         intern(spec.node_name),
-        status.nominated_node_name,
         "" if spec.host_network else " ".join([each.ip for each in status.addresses]),
-        intern(owner.kind) if owner else "",
-        gates,
-        our_labels(metadata.labels),
-        conditions,
-        EVICT_ANNOTATION in metadata.annotations,
-        intern(spec.scheduler_name),
-        unscheduled,
-        MIRROR_ANNOTATION in metadata.annotations
-        or (owner is not None and owner.kind == "DaemonSet" and _names_its_node(spec)),
-        bytes(spec.tolerations) if QUEUE_GATE in gates else b"",
     )
 
 
@@ -169,7 +184,7 @@ def our_labels(labels: dict[str, str]) -> tuple[tuple[str, str], ...]:
     return tuple(sorted(ours)) if ours else ()
 
 
-@lru_cache(maxsize=32768)
+@lru_cache(maxsize=4096)
 def shared(shape: Shape) -> Shape:
     """One copy of a shape for all the pods that have it."""
     return shape

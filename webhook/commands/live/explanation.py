@@ -82,7 +82,8 @@ def explain(
     return Explanation(
         pod.namespace,
         pod.name,
-        ("Terminating" if pod.charge_ends else pod.phase) + (f" on {pod.node}" if pod.node else ""),
+        ("Terminating" if pod.charge_ends else pod.standing.phase)
+        + (f" on {pod.node}" if pod.node else ""),
         shape.class_name,
         shape.priority,
         found.policy
@@ -160,7 +161,7 @@ def _charges(
                 )
                 yield Charge(f"ResourceQuota/{scoped.name}", "", limit.label, *texts)
     queue = space.queue
-    admitted = snapshot.counts(pod) and QUEUE_GATE not in pod.gates
+    admitted = snapshot.counts(pod) and QUEUE_GATE not in pod.standing.gates
     if queue and admitted and (flavor := snapshot.flavor_of(view, queue, pod)):
         for key, allowance in flavor.quota.items():
             if amount := pod.shape.usage.get(key):
@@ -171,23 +172,23 @@ def _charges(
 def _waiting(space: NamespaceView, pod: KnownPod) -> Iterator[str]:
     if pod.node or pod.shape.finished or pod.charge_ends:
         return
-    if QUEUE_GATE in pod.gates:
+    if QUEUE_GATE in pod.standing.gates:
         title = f"PodQueue {quote(space.queue.name)}" if space.queue else "its queue"
         told = pod.condition(QUOTA_RESERVED)
         yield (f"{told.message} ({told.reason})" if told else f"{title} has not looked at it yet")
         if space.queue and (pending := answers(space.queue, pod).pending):
             yield f"admission checks that have not passed: {', '.join(pending)}"
-    if others := [each for each in pod.gates if each != QUEUE_GATE]:
+    if others := [each for each in pod.standing.gates if each != QUEUE_GATE]:
         yield f"scheduling gates that are not Tierguard's: {', '.join(others)}"
-    if not pod.gates:
-        scheduler = f"scheduler {quote(pod.scheduler)}"
+    if not pod.standing.gates:
+        scheduler = f"scheduler {quote(pod.standing.scheduler)}"
         yield (
-            f"{scheduler}: {pod.unscheduled}"
-            if pod.unscheduled
+            f"{scheduler}: {pod.standing.unscheduled}"
+            if pod.standing.unscheduled
             else f"{scheduler} has not tried it yet"
         )
-        if pod.nominated_node:
-            yield f"it is nominated for node {pod.nominated_node}, where other pods must go first"
+        if node := pod.standing.nominated_node:
+            yield f"it is nominated for node {node}, where other pods must go first"
         if pod.shape.preemption_policy == NEVER:
             yield "its preemption policy is Never, so it displaces no pod"
 
@@ -239,10 +240,10 @@ def _eviction(view: View, space: NamespaceView, pod: KnownPod, now: float) -> It
     if pod.shape.finished or pod.charge_ends:
         return
     thresholds = [each for policy in space.policies for each in policy.thresholds]
-    if thresholds and pod.evict_annotation:
+    if thresholds and pod.standing.evict_annotation:
         yield f"its annotation {EVICT_ANNOTATION} lifts every eviction threshold"
     lines = []
-    for named in (each.callers for each in thresholds if not pod.evict_annotation):
+    for named in (each.callers for each in thresholds if not pod.standing.evict_annotation):
         callers = [(f"user {user}", Caller(user)) for user in named.users]
         callers += [(f"group {group}", Caller("", (group,))) for group in named.groups]
         for title, caller in callers:

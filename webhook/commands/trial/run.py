@@ -29,7 +29,7 @@ from webhook.model.quantities import quote
 from webhook.model.queues import INADMISSIBLE
 from webhook.model.requests import Caller
 from webhook.model.selectors import selects
-from webhook.model.shapes import KnownPod, Shape, placement_of, shape_of
+from webhook.model.shapes import KnownPod, Shape, Standing, placement_of, shape_of
 from webhook.model.steps import finish
 
 NAMES_SHOWN = 5
@@ -183,7 +183,7 @@ class Trial:
             # No stored pod can have this name.
             name = f"#{index}"
             results[name] = alike
-            view.put_pod(KnownPod(namespace, name, name, 0, shape, gates=(QUEUE_GATE,)))
+            view.put_pod(KnownPod(namespace, name, name, 0, shape, Standing(gates=(QUEUE_GATE,))))
         for queues in snapshot.cohorts(view).values() if results else ():
             waiters = finish(snapshot.take(view, queues, 0)).waiters
             for waiter in (each for each in waiters if each.pod.name in results):

@@ -84,8 +84,8 @@ class _Leader:
     def _on_pod(self, old: KnownPod | None, new: KnownPod | None) -> None:
         pod = new or old
         assert pod is not None
-        gated = new is not None and QUEUE_GATE in new.gates
-        if old and QUEUE_GATE in old.gates and not (gated and old.uid == pod.uid):
+        gated = new is not None and QUEUE_GATE in new.standing.gates
+        if old and QUEUE_GATE in old.standing.gates and not (gated and old.uid == pod.uid):
             self._arrivals.pop(old.uid, None)
         if gated:
             self._arrivals.setdefault(pod.uid, (old if old and old.uid == pod.uid else pod).version)
@@ -110,8 +110,16 @@ class _Leader:
 
 def _essence(pod: KnownPod) -> tuple[object, ...]:
     """What a plan depends on, other than what the plans themselves write."""
-    conditions = [each for each in pod.conditions if each.type != QUOTA_RESERVED]
-    return pod.uid, pod.shape, pod.gates, pod.labels, pod.node, pod.charge_ends, conditions
+    conditions = [each for each in pod.standing.conditions if each.type != QUOTA_RESERVED]
+    return (
+        pod.uid,
+        pod.shape,
+        pod.standing.gates,
+        pod.standing.labels,
+        pod.node,
+        pod.charge_ends,
+        conditions,
+    )
 
 
 def _status(usage: QueueUsage) -> dict[str, Any]:

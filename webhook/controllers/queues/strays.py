@@ -87,7 +87,7 @@ class Strays:
 
 def _may_go(space: NamespaceView, pod: KnownPod) -> bool:
     """A pod that a PriorityQuota would refuse goes on waiting."""
-    charges = space.growth(replace(pod.shape, gated=len(pod.gates) > 1), pod.shape, TENANT)
+    charges = space.growth(replace(pod.shape, gated=len(pod.standing.gates) > 1), pod.shape, TENANT)
     return stray(space, pod) and not any(each.limit.enforced for each, _ in room.excesses(charges))
 
 

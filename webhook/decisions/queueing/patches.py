@@ -25,7 +25,7 @@ Patch = dict[str, Any]
 
 def ungating(pod: KnownPod) -> Patch:
     """A merge patch that lands only on this version of the pod."""
-    gates = [{"name": name} for name in pod.gates if name != QUEUE_GATE]
+    gates = [{"name": name} for name in pod.standing.gates if name != QUEUE_GATE]
     labels = {RESERVED_LABEL: None, TURN_LABEL: None}
     return {
         "metadata": {"resourceVersion": str(pod.version), "labels": labels},
@@ -39,7 +39,7 @@ def releasing(release: Release) -> Patch:
     if flavor.node_labels:
         patch["spec"]["nodeSelector"] = flavor.node_labels
     if flavor.tolerations:
-        own = msgspec.json.decode(release.pod.tolerations or b"null") or []
+        own = msgspec.json.decode(release.pod.standing.tolerations or b"null") or []
         known = msgspec.convert(own, list[Toleration])
         added = [msgspec.to_builtins(each) for each in flavor.tolerations if each not in known]
         patch["spec"]["tolerations"] = own + added

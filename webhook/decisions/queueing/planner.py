@@ -96,7 +96,7 @@ class _Planner:
             yield
         for offer in preemptors:
             pod = offer.waiter.pod
-            victims = [each for each in offer.victims if QUEUE_GATE not in each.pod.gates]
+            victims = [each for each in offer.victims if QUEUE_GATE not in each.pod.standing.gates]
             if victims and pod.uid not in self.victims:
                 preemptor = Release(pod, offer.waiter.queue, offer.flavor)
                 self.result.preemptions.append(Preemption(preemptor, victims))
@@ -312,7 +312,7 @@ class _Planner:
         for holder in self.snapshot.holders:
             yield
             pod, name = holder.pod, holder.flavor.name
-            if pod.charge_ends or QUEUE_GATE in pod.gates:
+            if pod.charge_ends or QUEUE_GATE in pod.standing.gates:
                 continue
             mark, told = pod.condition(PREEMPTED), pod.condition(QUOTA_RESERVED)
             if mark and pod.uid not in doomed:

@@ -14,7 +14,7 @@ from webhook.model.steps import Steps
 def grows(queue: Queue, new: KnownPod, old: KnownPod) -> bool:
     """A waiting pod may become any size: it is admitted as it is then."""
     usage, before = new.shape.usage, old.shape.usage
-    admitted = counts(old) and QUEUE_GATE not in old.gates
+    admitted = counts(old) and QUEUE_GATE not in old.standing.gates
     return admitted and any(usage.get(key, 0) > before.get(key, 0) for key in queue.keys)
 
 

@@ -82,14 +82,18 @@ def cohorts(view: View) -> dict[str, list[Queue]]:
 
 
 def waits(pod: KnownPod) -> bool:
-    return QUEUE_GATE in pod.gates and not pod.charge_ends and not pod.shape.finished
+    return QUEUE_GATE in pod.standing.gates and not pod.charge_ends and not pod.shape.finished
 
 
 def counts(pod: KnownPod) -> bool:
     """Whether the pod is its queue's concern. One with our label is, whatever owner it claims."""
     if pod.shape.finished or pod.shape.priority >= SYSTEM_CRITICAL:
         return False
-    return not pod.node_agent or QUEUE_GATE in pod.gates or pod.label(QUEUE_LABEL) is not None
+    return (
+        not pod.standing.node_agent
+        or QUEUE_GATE in pod.standing.gates
+        or pod.label(QUEUE_LABEL) is not None
+    )
 
 
 def flavor_of(view: View, queue: Queue, pod: KnownPod) -> Flavor | None:
@@ -122,11 +126,11 @@ def take(
                 if not counts(pod):
                     continue
                 growing = [each for each in claimed.get(pod.uid, ()) if each.version >= pod.version]
-                if growing or QUEUE_GATE not in pod.gates:
+                if growing or QUEUE_GATE not in pod.standing.gates:
                     if holder := _holder(view, queue, pod, growing, now):
                         snapshot.holders.append(holder)
                 elif waits(pod):
-                    kind = pod.shape, pod.gates
+                    kind = pod.shape, pod.standing.gates
                     if kind not in options:
                         options[kind] = {
                             each: _tolls(space, pod, each) for each in _allowed(queue, pod)
@@ -138,7 +142,7 @@ def take(
 
 
 def shield_of(view: View, pod: KnownPod, now: float) -> int:
-    if QUEUE_GATE in pod.gates:
+    if QUEUE_GATE in pod.standing.gates:
         return UNTOUCHABLE
     levels = [each.yield_to for each in protections(view, pod, now) if each.mode == ENFORCE]
     return max(levels) if levels else LOWEST_PRIORITY
@@ -162,7 +166,7 @@ def _allowed(queue: Queue, pod: KnownPod) -> list[Flavor]:
 
 
 def _tolls(space: NamespaceView, pod: KnownPod, flavor: Flavor) -> tuple[Toll, ...]:
-    if not space.quotas or len(pod.gates) > 1:
+    if not space.quotas or len(pod.standing.gates) > 1:
         return ()
     placement = tuple([term + flavor.nodes for term in pod.shape.placement or ((),)])
     released = replace(pod.shape, gated=False, placement=placement)

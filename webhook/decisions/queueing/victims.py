@@ -24,7 +24,7 @@ def may_preempt(queue: Queue, pod: KnownPod) -> bool:
     """A pod behind someone else's gate too could not use the room that its victims left."""
     rules = queue.spec.preemption
     allowed = rules.within_queue != NEVER or rules.reclaim_within_cohort != NEVER
-    return allowed and pod.shape.preemption_policy != NEVER and pod.gates == (QUEUE_GATE,)
+    return allowed and pod.shape.preemption_policy != NEVER and pod.standing.gates == (QUEUE_GATE,)
 
 
 class Candidates:

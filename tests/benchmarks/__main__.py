@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tests.benchmarks import commands, creates, reviews, scale
+from tests.benchmarks import commands, creates, queues, reviews, scale
 from tests.benchmarks.report import Report
 
 CHART = Path(__file__).parents[2] / "docs" / "performance.svg"
@@ -15,6 +15,7 @@ BENCHMARKS = {
     "throughput": creates.throughput,
     "limit": creates.near_the_limit,
     "scale": scale.run,
+    "queues": queues.run,
     "commands": commands.run,
     "real-scale": scale.real,
 }

@@ -7,8 +7,9 @@ import time
 
 from tests import builders
 from tests.benchmarks import inputs
-from tests.benchmarks.load import Caller, flood, middle, percentile
+from tests.benchmarks.load import Caller, cpu_seconds, flood, percentile, worker_of
 from tests.cluster.harness import Cluster, concurrently, wait_for
+from webhook.commands.sandbox.registration import wait_for_configurations
 
 # The controller manager stays: in-tree quota needs it.
 OPTIONS = {"scheduler": False, "kubelet": False, "durable": True}
@@ -51,7 +52,7 @@ def latency(report, seed):
         caller = Caller(cluster.plane.url, cluster.plane.ca_file, token_of(cluster))
         samples = {each: [] for each in namespaces}
         # In turns of 20, so that a drift in the machine's speed touches all three alike.
-        bodies = pods(seed, 1100)
+        bodies = pods(seed, 2100)
         for start in range(0, len(bodies), 20):
             for namespace in namespaces:
                 for body in bodies[start : start + 20]:
@@ -61,22 +62,54 @@ def latency(report, seed):
     plain, theirs, ours = (statistics.median(each[100:]) for each in samples.values())
     report.figure("A lone create with no quota", plain, "ms")
     added = ours - plain, "in-tree quota", theirs - plain
-    report.beside("Latency added to it", *added, "ms", at_most=0.7)
+    report.beside("Latency added to a lone create", *added, "ms", at_most=0.7)
+
+
+def validating_only(cluster):
+    """The least that any webhook with a quota can ask of the API server: one call, and a watch."""
+    namespace = guarded(cluster)
+    cluster.api.delete("MutatingWebhookConfiguration/tierguard").check()
+    target = "ValidatingWebhookConfiguration/tierguard"
+    entry = cluster.api.get(target)["webhooks"][0] | {"matchConditions": []}
+    cluster.api.patch(target, {"webhooks": [entry]}).check()
+    wait_for_configurations(cluster.api)
+    return namespace
+
+
+def _contended(seed, replicas, prepare, seconds=5):
+    """Creates a second, and the milliseconds of CPU for each in the API server and in us."""
+    with Cluster(replicas=replicas, **OPTIONS) as cluster:
+        url = cluster.plane.url + path(prepare(cluster))
+        load = {"expect": '"kind":"Pod"', "token": token_of(cluster)}
+        groups = (
+            [cluster.plane.processes["kube-apiserver"].pid],
+            [*map(worker_of, cluster.replicas)],
+        )
+        flood(url, pods(seed), seconds=1, **load)
+        before = [cpu_seconds(each) for each in groups]
+        rate = flood(url, pods(seed), seconds=seconds, **load).per_second
+        spent = [cpu_seconds(each) - start for each, start in zip(groups, before, strict=True)]
+        return rate, *(1000 * each / (rate * seconds) for each in spent)
 
 
 def throughput(report, seed):
-    runs = {replicas: [] for replicas in range(4)}
-    for _ in range(ROUNDS):
-        for replicas, each in runs.items():
-            with Cluster(replicas=replicas, **OPTIONS) as cluster:
-                url = cluster.plane.url + path(guarded(cluster) if replicas else in_tree(cluster))
-                load = {"expect": '"kind":"Pod"', "token": token_of(cluster)}
-                flood(url, pods(seed), seconds=1, **load)
-                each.append(flood(url, pods(seed), seconds=5, **load))
-    theirs, *ours = (middle(each).per_second for each in runs.values())
-    report.beside("Creates a second", ours[0], "in-tree quota", theirs, "", at_least=0.8)
-    for replicas, figure in enumerate(ours[1:], 2):
-        report.beside(f"The same with {replicas} replicas", figure, "in-tree quota", theirs, "")
+    setups = {
+        "in-tree quota": (0, in_tree),
+        "1 replica": (1, guarded),
+        "2 replicas": (2, guarded),
+        "3 replicas": (3, guarded),
+        "one plain validating entry": (1, validating_only),
+    }
+    rounds = [[_contended(seed, *each) for each in setups.values()] for _ in range(ROUNDS)]
+    for index, name in enumerate(setups):
+        rate, server, ours = map(statistics.median, zip(*(x[index] for x in rounds), strict=True))
+        if index == 0:
+            theirs = rate
+        else:
+            target = 0.8 if index == 1 else None
+            report.beside(f"Creates a second, {name}", rate, "in-tree quota", theirs, "", target)
+            report.figure("  CPU for a create in Tierguard", ours, "ms")
+        report.figure(f"  CPU for a create in the API server, {name}", server, "ms")
 
 
 def near_the_limit(report, seed, limit=1000, clients=32):

@@ -112,6 +112,11 @@ def worker_of(replica):
     return int(Path(f"/proc/{replica.pid}/task/{replica.pid}/children").read_text().split()[0])
 
 
+def cpu_seconds(pids):
+    fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+    return sum(int(each[11]) + int(each[12]) for each in fields) / os.sysconf("SC_CLK_TCK")
+
+
 def _kibibytes(pid, file, field):
     return int(re.search(rf"^{field}:\s+(\d+)", Path(f"/proc/{pid}/{file}").read_text(), re.M)[1])
 

@@ -1,8 +1,7 @@
-"""PodQueue's speed: `python -m tests.benchmarks.queues [PENDING [RELEASED]]`."""
+"""PodQueue: the planner alone, and releases through the real API server."""
 
 import random
 import statistics
-import sys
 import time
 
 from msgspec.structs import replace
@@ -20,13 +19,13 @@ from webhook.model.shapes import known_pod
 QUEUES = 30
 
 
-def crowded(pending):
+def crowded(pending, seed):
     """One cohort whose `standard` is full, half of its queues borrowing, with some `spot` free.
 
     A third as many pods run as wait. Sizes and priorities are random, so pods fit, reclaim,
     preempt and go on waiting.
     """
-    chance, view, each = random.Random(1), View(), pending // QUEUES
+    chance, view, each = random.Random(seed), View(), pending // QUEUES
     running = each // 3
 
     def made(gated):
@@ -49,9 +48,9 @@ def crowded(pending):
     return view
 
 
-def planning(pending):
+def planning(pending, seed):
     """The seconds for the snapshot and the plan, and for the longest step of them."""
-    view = crowded(pending)
+    view = crowded(pending, seed)
 
     def cycle():
         yield from plan((yield from snapshot.take(view, view.queues, START)))
@@ -94,18 +93,14 @@ def release_rate(cluster, pods):
     return pods / (time.perf_counter() - started)
 
 
-def main(pending=15_000, released=2000):
-    small, _ = planning(pending)
-    large, longest = planning(10 * pending)
-    print(f"planning {pending} pending pods over {QUEUES} queues: {small:.2f} s")
-    print(f"planning {10 * pending}: {large:.2f} s, {large / small:.1f} times as long")
-    print(f"the longest step of that: {1000 * longest:.1f} ms")
+def run(report, seed, pending=15_000, released=2000):
+    small, _ = planning(pending, seed)
+    large, longest = planning(10 * pending, seed)
+    report.figure(f"Planning {pending:,} pending pods over {QUEUES} queues", small, "s", 2)
+    report.beside("Planning ten times as many", large, "those", small, "s", at_most=15)
+    report.figure("The longest step of that", 1000 * longest, "ms")
     with Cluster(**BARE | {"disabled_plugins": ()}) as cluster:
         cluster.begin_test()
-        wait = median_wait(cluster, max(1, released // 20))
-        print(f"from create to release in an idle queue, median: {1000 * wait:.0f} ms")
-        print(f"releasing {released} pods: {release_rate(cluster, released):.0f} a second")
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+        wait = median_wait(cluster, released // 20)
+        report.figure("From create to release in an idle queue", 1000 * wait, "ms", 100)
+        report.figure("Releases a second", release_rate(cluster, released), "", at_least=200)

@@ -15,26 +15,25 @@ class Report:
         self.missed = []
         self._charted = []
 
-    def figure(self, name, value, unit, at_most=None):
-        verdict = "" if at_most is None else self._verdict(name, value <= at_most)
-        print(f"{name}: {shown(value, unit)}{verdict and f' (at most {at_most}: {verdict})'}")
+    def figure(self, name, value, unit, at_most=None, at_least=None):
+        print(f"{name}: {shown(value, unit)}{self._verdict(name, value, at_most, at_least)}")
 
     def beside(self, name, ours, peer, theirs, unit, at_least=None, at_most=None):
         ratio = ours / theirs
-        line = f"{name}: {shown(ours, unit)}; {peer} {shown(theirs, unit)}; {ratio:.2f}x"
-        if at_least or at_most:
-            met = ratio >= at_least if at_least else ratio <= at_most
-            target = f"at least {at_least}" if at_least else f"at most {at_most}"
-            line += f" ({target}x: {self._verdict(name, met)})"
-            if peer in ("OPA", "in-tree quota"):
-                better = "higher" if at_least else "lower"
-                self._charted.append((f"{name} ({better} is better)", ours, peer, theirs, unit))
-        print(line)
+        verdict = self._verdict(name, ratio, at_most, at_least)
+        print(f"{name}: {shown(ours, unit)}; {peer} {shown(theirs, unit)}; {ratio:.2f}x{verdict}")
+        if verdict and peer in ("OPA", "in-tree quota"):
+            better = "higher" if at_least else "lower"
+            self._charted.append((f"{name} ({better} is better)", ours, peer, theirs, unit))
 
-    def _verdict(self, name, met):
+    def _verdict(self, name, value, at_most, at_least):
+        if not (at_most or at_least):
+            return ""
+        met = value >= at_least if at_least else value <= at_most
         if not met:
             self.missed.append(name)
-        return "met" if met else "MISSED"
+        target = f"at least {at_least}" if at_least else f"at most {at_most}"
+        return f" ({target}: {'met' if met else 'MISSED'})"
 
     def chart(self):
         height = ROW * len(self._charted) + 10

@@ -52,4 +52,4 @@ def run(report, seed):
     ours, theirs = (middle(each[1:]) for each in runs.values())
     report.figure("Size of a review", statistics.mean(map(len, bodies)) / 1000, "kB")
     report.beside("Reviews a second", ours.per_second, "OPA", theirs.per_second, "", at_least=4)
-    report.beside("Their p99", ours.p99_ms, "OPA", theirs.p99_ms, "ms", at_most=0.5)
+    report.beside("p99 of those reviews", ours.p99_ms, "OPA", theirs.p99_ms, "ms", at_most=0.5)

@@ -25,7 +25,7 @@ BARE = {
     "kubelet": False,
 }
 TIMEOUT = 30
-# The names of the fixtures that have given a Cluster.
+# The names of the fixtures that have given a Cluster that tests share.
 FIXTURES = set()
 
 _serial = itertools.count(1)
@@ -71,8 +71,11 @@ def cluster_fixture(scope="module", **options):
 
     @pytest.fixture(scope=scope)
     def fixture(request):
-        FIXTURES.add(request.fixturename)
         with Cluster(**options) as cluster:
+            if scope == "function":
+                cluster.begin_test()
+            else:
+                FIXTURES.add(request.fixturename)
             yield cluster
 
     return fixture

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 import socket
 import ssl
 import threading
@@ -248,3 +249,27 @@ def test_an_idle_connection_outlasts_the_api_servers_90_seconds_and_then_ends(pl
         wait_for(
             lambda: all(map(is_closed, [unused.sock, used.sock, without_handshake])), timeout=60
         )
+
+
+@pytest.mark.parametrize(
+    ("sent", "statuses"),
+    [
+        (b"not HTTP\r\n\r\n", [b"400"]),
+        (b"GET /validate HTTP/1.0\r\n\r\n", [b"405"]),
+        (
+            b"GET /a HTTP/1.1\r\n\r\nGET /mutate HTTP/1.1\r\nConnection: close\r\n\r\n",
+            [b"404", b"405"],
+        ),
+        (
+            b"POST /validate HTTP/1.1\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n"
+            b'b\r\n{"request":\r\nc\r\n{"uid":"a"}}\r\n0\r\n\r\n',
+            [b"200"],
+        ),
+    ],
+)
+def test_requests_are_answered_in_order_however_they_are_framed(plane, sent, statuses):
+    with connect(plane, plane.replica) as connection:
+        connection.connect()
+        connection.sock.sendall(sent)
+        replies = connection.sock.makefile("rb").read()
+    assert re.findall(rb"HTTP/1.1 (\d+) ", replies) == statuses

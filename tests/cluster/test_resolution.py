@@ -111,3 +111,22 @@ def test_a_second_call_changes_nothing(either):
     response = either.review("/mutate", resolved).body["response"]
     assert (response["allowed"], response.get("patch")) == (True, None)
     assert either.review("/mutate", pod()).body["response"]["patch"]
+
+
+def test_a_pod_that_the_mutating_hook_missed_is_refused_and_not_stored_unresolved(bare):
+    bare.given(*classes(), policy(select=bare.here, defaultClassName="batch"))
+    elsewhere = bare.api.within(bare.new_namespace())
+    hook = "MutatingWebhookConfiguration/tierguard"
+    broken = [{"op": "add", "path": "/webhooks/0/clientConfig/url", "value": bare.api.url}]
+    bare.api.patch(hook, broken, type="json").check()
+    try:
+        wait_for(lambda: not elsewhere.create(pod(None, "prod"), dry_run=True))
+        for reply in (elsewhere.create(pod(None, "prod")), bare.api.create(pod(priority=0))):
+            assert "has not been given its class and priority" in refusal(reply)
+    finally:
+        bare.register(bare.replica.url)
+
+
+def test_a_queues_labels_cannot_be_planted_before_there_is_a_queue(cluster):
+    labels = {"tierguard.dev/flavor": "spot", "tierguard.dev/queue": "later", "app": "kept"}
+    assert cluster.api.create(pod(labels=labels)).check()["metadata"]["labels"] == {"app": "kept"}

@@ -164,3 +164,18 @@ def test_a_stored_outsize_pod_is_counted_and_stops_no_watch_or_list(bare, distor
         assert "0 of 3 is free" in response.text
     finally:
         exempt.delete("Pod/outsize")
+
+
+def test_a_stored_time_that_python_cannot_hold_stops_no_watch(bare):
+    bare.given(quota("q", tier(pods=5)))
+    odd = bare.api.create(pod(nodeName="n1")).check()
+    condition = {
+        "type": "PodScheduled",
+        "status": "True",
+        "lastTransitionTime": "0000-01-01T00:00:00Z",
+    }
+    stored = bare.api.patch(odd, {"status": {"conditions": [condition]}}, "status").check()
+    assert stored["status"]["conditions"][0]["lastTransitionTime"].startswith("0000-")
+    bare.given(pod())
+    wait_for(lambda: bare.api.get("PriorityQuota/q")["status"]["tiers"][0]["used"], {"pods": "2"})
+    assert not any("has failed" in log for log in bare.logs().values())

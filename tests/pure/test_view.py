@@ -124,3 +124,11 @@ def test_a_broken_part_of_a_stored_object_leaves_the_rest_in_force():
         'spec.tiers[0].hard[requests.cpu]: "1K" is not a quantity, such as 500m, 2, 1k, 500M or 4Gi'
     ]
     assert judged(view, b.pod(cpu=1)) == ("", [("good", "Enforce")])
+
+
+@pytest.mark.parametrize("class_names", [None, ["batch"]])
+def test_what_the_in_tree_plugin_is_about_to_refuse_is_refused_first(class_names):
+    native = b.resource_quota("native", {"pods": 1}, class_names, namespace="a")
+    native["status"] = {"hard": {"pods": "1"}, "used": {"pods": "1"}}
+    view = view_of(*b.classes(), b.quota("q", b.tier(pods=5)), native)
+    assert judged(view, b.pod(None, "batch")) == ("batch", [("hard", "Enforce")])

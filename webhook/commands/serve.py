@@ -12,6 +12,7 @@ from webhook.edge.tls import Certificate
 from webhook.model import names
 from webhook.model.objects import ENFORCE, MODES
 from webhook.model.quantities import parse_duration
+from webhook.telemetry.audit import check_destination
 
 FILE = click.Path(exists=True, dir_okay=False)
 PORT = click.IntRange(1, 65535)
@@ -101,6 +102,11 @@ def command(
         certificate = Certificate(tls_cert, tls_key, client_ca)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
+    if audit_log != "-":
+        try:
+            check_destination(audit_log)
+        except OSError as error:
+            raise click.UsageError(f"cannot write --audit-log: {error}") from None
     chosen = Settings(**settings)  # type: ignore[arg-type]
     options = Options(
         chosen, kubeconfig, context, host, port, ops_port, certificate, trusted_callers, audit_log

@@ -160,6 +160,6 @@ def _tier_status(tier: report.TierUsage) -> dict[str, Any]:
 def _dated(new: Condition, rule: Rule, before: Iterable[Condition]) -> Condition:
     same = (each for each in before if (each.type, each.status) == (new.type, new.status))
     since = next((each.last_transition_time for each in same), None)
-    since = since or datetime.now(UTC).replace(microsecond=0)
+    since = since or datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     message = new.message[:MAX_MESSAGE]
     return Condition(new.type, new.status, new.reason, message, since, rule.generation)

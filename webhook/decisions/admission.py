@@ -182,6 +182,6 @@ def _check_native_quota(space: NamespaceView, pod: Pod, of: Assessment) -> list[
     """The in-tree plugin runs after us. What it will refuse must not hold a tier's room."""
     if any(account.limit.enforced for account, _, _ in of.charges):
         for quota in space.resource_quotas.values():
-            if not quota.charged and (finding := quota.ruled_out(pod.spec, of.shape)):
+            if quota.mode == ENFORCE and (finding := quota.ruled_out(pod.spec, of.shape)):
                 return [finding]
     return []

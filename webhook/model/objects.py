@@ -1,6 +1,7 @@
 """The Kubernetes objects that we read, other than pods, with only the fields that we read."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Final
 
 from msgspec import Raw, Struct, field
@@ -62,8 +63,22 @@ class Condition(Fields, frozen=True):
     status: str = ""
     reason: str = ""
     message: str = ""
-    last_transition_time: datetime | None = None
+    # Text, since whoever writes a status can store a year that Python's dates do not have.
+    last_transition_time: str | None = None
     observed_generation: int = 0
+
+    @property
+    def since(self) -> float:
+        """In seconds since the epoch; 0 if it does not say."""
+        return _seconds(self.last_transition_time or "")
+
+
+@lru_cache(maxsize=256)
+def _seconds(text: str) -> float:
+    try:
+        return datetime.fromisoformat(text).timestamp()
+    except ValueError:
+        return 0
 
 
 class Resource(Fields, frozen=True):

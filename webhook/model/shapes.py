@@ -132,8 +132,8 @@ def known_pod(pod: Pod) -> KnownPod:
     unscheduled = "" if spec.resource_claims and not spec.node_name else None
     for each in status.conditions:
         if each.type == "PodScheduled":
-            if spec.node_name and each.status == "True" and each.last_transition_time:
-                scheduled = _seconds(each.last_transition_time)
+            if spec.node_name and each.status == "True":
+                scheduled = each.since or created
             elif not spec.node_name:
                 unscheduled = each.message
         elif _OURS in each.type or each.type == "DisruptionTarget":

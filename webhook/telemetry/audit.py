@@ -163,5 +163,11 @@ class AuditLog:
             return file.write(data)
 
 
+def check_destination(path: str) -> None:
+    """Raises OSError. A pipe or a device is left alone, since opening one can block."""
+    if not os.path.exists(path) or os.path.isfile(path) or os.path.isdir(path):
+        open(path, "ab", opener=_private).close()
+
+
 def _private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o640)

@@ -132,8 +132,8 @@ class _Planner:
         return firm, acting, delayed
 
     def _set_aside(self, told: Condition) -> bool:
-        if told.reason == words.RETRY and told.last_transition_time:
-            return self.snapshot.now < told.last_transition_time.timestamp() + RETRY_DELAY
+        if told.reason == words.RETRY and told.since:
+            return self.snapshot.now < told.since + RETRY_DELAY
         return told.reason == words.REJECTED
 
     def _renew(self, reservations: list[Reservation], preempting: bool) -> Steps[None]:

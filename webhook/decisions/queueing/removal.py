@@ -27,7 +27,7 @@ def next_step(pod: KnownPod, reclaimed: bool, now: float, deadline: float) -> St
     if mark is None:
         return Step.MARK
     # A condition's time is rounded down to the second.
-    since = mark.last_transition_time.timestamp() + 1 if mark.last_transition_time else 0
+    since = mark.since + 1 if mark.since else 0
     overdue = reclaimed and now >= since + deadline
     if pod.charge_ends:
         return Step.SHORTEN_GRACE if overdue else None

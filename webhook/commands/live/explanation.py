@@ -219,7 +219,8 @@ def _preemption(view: View, space: NamespaceView, pod: KnownPod, now: float) -> 
     queue = space.queue
     if not queue or not snapshot.counts(pod):
         return
-    shield = snapshot.shield_of(view, replace(placed, gates=()), now)
+    released = replace(placed, standing=replace(placed.standing, gates=()))
+    shield = snapshot.shield_of(view, released, now)
     if shield >= SYSTEM_CRITICAL:
         yield "no queue may preempt it while it is protected"
         return

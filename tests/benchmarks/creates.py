@@ -4,6 +4,7 @@ import json
 import random
 import statistics
 import time
+from collections import Counter
 
 from tests import builders
 from tests.benchmarks import inputs
@@ -113,7 +114,7 @@ def throughput(report, seed):
 
 
 def near_the_limit(report, seed, limit=1000, clients=32):
-    bodies, slow, freed = pods(seed, limit), [], []
+    bodies, early, slow, freed, writes = pods(seed, limit), [], [], [], Counter()
     for _ in range(ROUNDS):
         with Cluster(replicas=3, **OPTIONS) as cluster:
             where = path(guarded(cluster, {"pods": limit}))
@@ -127,8 +128,14 @@ def near_the_limit(report, seed, limit=1000, clients=32):
             results = [row for rows in concurrently(client, callers, clients) for row in rows]
             assert {status for _, _, status, _ in results} == {201}
             slow += [took for index, took, _, _ in results if index >= 0.9 * limit]
+            early += [took for index, took, _, _ in results if 0.1 <= index / limit < 0.5]
+            for result in ("stored", "conflict"):
+                writes[result] += cluster.metric("tierguard_ledger_writes_total", result=result)
             freed += [_until_usable(cluster, callers[0], where, row[3]) for row in results[:20]]
     report.figure("p99 of creates in a quota's last tenth", percentile(slow, 0.99), "ms", 250)
+    report.figure("  The same far from the limit", percentile(early, 0.99), "ms")
+    for result, count in writes.items():
+        report.figure(f"  Ledger writes to fill the quota, {result}", count / ROUNDS, "")
     report.figure("A deleted pod's room is used again after at most", max(freed), "ms", 1000)
 
 

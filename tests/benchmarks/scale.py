@@ -12,7 +12,16 @@ from types import SimpleNamespace
 
 from tests import builders
 from tests.benchmarks import creates, generated, inputs
-from tests.benchmarks.load import Caller, flood, middle, on_core, peak_mebibytes, percentile
+from tests.benchmarks.load import (
+    Caller,
+    cpu_seconds,
+    flood,
+    middle,
+    on_core,
+    peak_mebibytes,
+    percentile,
+    worker_of,
+)
 from tests.benchmarks.reviews import QUIET
 from tests.cluster.harness import Cluster, concurrently, wait_for
 from webhook.commands.sandbox.client import Client
@@ -162,9 +171,13 @@ def real(report, seed):
             run = flood(url, creates.pods(seed, 3000), seconds=10, expect="Pod", token=token)
             stored += round(10 * run.per_second)
         cluster.api.create(inputs.three_tiers("tiers", None)).check()
+        plane = {name: [each.pid] for name, each in cluster.plane.processes.items()}
+        before = {name: cpu_seconds(pids) for name, pids in plane.items()}
         started = time.perf_counter()
         replica = cluster.start_replica(wait=False)
         wait_for(lambda: replica.ops.answers("/readyz"), timeout=600)
         took = time.perf_counter() - started
         report.figure(f"Ready with {stored:,} pods in the real API server after", took, "s", 30)
+        for name, pids in (plane | {"Tierguard": [worker_of(replica)]}).items():
+            report.figure(f"  CPU in {name}", cpu_seconds(pids) - before.get(name, 0), "s")
         report.figure("Its memory there", peak_mebibytes(replica), "MiB", 250)

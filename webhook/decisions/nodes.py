@@ -1,6 +1,7 @@
 """The nodes, and the capacity of the pools that quotas take percentages of."""
 
 from collections import Counter
+from functools import lru_cache
 from sys import intern
 
 from msgspec import Struct
@@ -37,7 +38,7 @@ class Nodes(dict[str, KnownNode]):
         known = KnownNode(
             node.metadata.name,
             {intern(key): intern(value) for key, value in node.metadata.labels.items()},
-            {intern(name): parse_quantity(text) for name, text in node.status.allocatable.items()},
+            _amounts(tuple(node.status.allocatable.items())),
             node.ready,
             node.spec.unschedulable,
             tuple(taint.key for taint in node.spec.taints),
@@ -79,6 +80,12 @@ class Nodes(dict[str, KnownNode]):
                 pool.allocatable.update(after)
                 for quota in pool.quotas:
                     quota.resize(pool.allocatable)
+
+
+@lru_cache(maxsize=256)
+def _amounts(quantities: tuple[tuple[str, str], ...]) -> dict[str, int]:
+    """Nodes of one type share it."""
+    return {name: parse_quantity(text) for name, text in quantities}
 
 
 def _offered(node: KnownNode | None, selector: Selector) -> dict[str, int]:

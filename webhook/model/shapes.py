@@ -166,7 +166,8 @@ def known_pod(pod: Pod) -> KnownPod:
         shared(shape_of(pod)),
         standing,
         created,
-        scheduled,
+        # Most pods are scheduled within the second, and then need only one number.
+        created if scheduled == created else scheduled,
         charge_ends,
         intern(spec.node_name),
         "" if spec.host_network else " ".join([each.ip for each in status.addresses]),

@@ -1,11 +1,13 @@
 import asyncio
+import json
 
 import pytest
 
 from tests.builders import pod
 from tests.cluster.harness import BARE, cluster_fixture
-from webhook.cluster import watches
+from webhook.cluster import lists, watches
 from webhook.cluster.client import Client
+from webhook.cluster.paths import path_of
 from webhook.model.pods import Pod
 
 plain = cluster_fixture(replicas=0, **BARE)
@@ -19,7 +21,7 @@ async def until(condition):
 
 @pytest.mark.parametrize("expired", [False, True])
 def test_a_watch_pages_and_makes_up_for_what_it_missed(plain, monkeypatch, expired):
-    monkeypatch.setattr(watches, "PAGE_SIZE", 3)
+    monkeypatch.setattr(lists, "PAGE_SIZE", 3)
     for name in "abcdefg":
         plain.api.create(pod(name)).check()
     held = set()
@@ -50,3 +52,20 @@ def test_a_watch_pages_and_makes_up_for_what_it_missed(plain, monkeypatch, expir
             running.cancel()
 
     asyncio.run(scenario())
+
+
+def test_a_page_of_large_pods_is_never_held_whole(plain):
+    names = [f"large-{index:02}" for index in range(20)]
+    for name in names:
+        made = pod(name)
+        made["spec"]["containers"][0]["args"] = ["x" * 1_000_000]
+        plain.api.create(made).check()
+
+    async def listed():
+        async with await Client.connect(str(plain.kubeconfig)) as client:
+            parts = lists.parts(client, path_of("Pod", plain.namespace))
+            return [[json.loads(bytes(each)) for each in part.items] async for part in parts]
+
+    parts = asyncio.run(listed())
+    assert [each["metadata"]["name"] for part in parts for each in part] == names
+    assert max(map(len, parts)) <= 5

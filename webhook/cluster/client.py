@@ -113,21 +113,15 @@ class Client:
     async def patch(self, path: str, body: object, content_type: str = MERGE_PATCH) -> bytes:
         return await self.call("PATCH", path, body, content_type=content_type)
 
-    async def lines(
+    async def stream(
         self, path: str, query: Mapping[str, str], timeout: float
-    ) -> AsyncGenerator[list[bytes]]:
-        """The lines of a streamed answer, in batches as they arrive. The first batch is empty."""
+    ) -> AsyncGenerator[bytes]:
+        """An answer in chunks, as they arrive. The first is empty, and comes with the headers."""
         limit = aiohttp.ClientTimeout(total=timeout, sock_connect=TIMEOUT)
         async with self._request("GET", path, query, limit, None, JSON) as response:
-            yield []
-            unfinished: list[bytes] = []
+            yield b""
             async for chunk in response.content.iter_any():
-                *complete, rest = chunk.split(b"\n")
-                if complete:
-                    complete[0] = b"".join([*unfinished, complete[0]])
-                    unfinished.clear()
-                    yield complete
-                unfinished.append(rest)
+                yield chunk
 
     @asynccontextmanager
     async def _request(

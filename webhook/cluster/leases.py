@@ -11,8 +11,8 @@ from typing import Final
 import msgspec
 
 from webhook.cluster.client import Client
+from webhook.cluster.lists import list_all
 from webhook.cluster.paths import path_of
-from webhook.cluster.watches import list_all
 from webhook.decisions.settings import Settings
 from webhook.model.names import GROUP
 from webhook.model.objects import Fields, Resource

@@ -15,11 +15,12 @@ from typing import Any, Final
 from msgspec import Struct
 
 from webhook.cluster.client import JSON_PATCH, ApiError
+from webhook.cluster.lists import list_all
 from webhook.cluster.paths import path_of
 from webhook.cluster.proofs import MARKER_POD
 from webhook.cluster.replica import Replica
 from webhook.cluster.waking import Alarm
-from webhook.cluster.watches import Watch, list_all
+from webhook.cluster.watches import Watch
 from webhook.decisions.namespaces import NamespaceView
 from webhook.decisions.preemptors import Preemptors
 from webhook.decisions.steering import COVERED, covered, lifted, plan

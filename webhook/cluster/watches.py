@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any, Final, Generic, TypeVar
 
@@ -13,13 +13,12 @@ from msgspec import Struct
 
 from webhook.cluster.client import ApiError, Client
 from webhook.cluster.decoding import decode
+from webhook.cluster.lists import parts
 from webhook.cluster.paths import path_of
-from webhook.model.objects import Fields, Resource
+from webhook.model.objects import Resource
 
 Kind = TypeVar("Kind", bound=Resource)
 
-PAGE_SIZE: Final = 250
-PAGE_TIMEOUT: Final = 60.0
 # The server ends each watch after about this long, so a connection that died silently is noticed.
 WATCH_SECONDS: Final = 45
 # The longest that a list or a burst of events keeps reviews waiting.
@@ -27,16 +26,6 @@ SLICE: Final = 0.001
 GONE: Final = 410
 
 log = logging.getLogger(__name__)
-
-
-class _ListMetadata(Fields, frozen=True):
-    resource_version: str = "0"
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class Page(Struct):
-    metadata: _ListMetadata
-    items: list[msgspec.Raw] | None = None
 
 
 class _Event(Struct, Generic[Kind], gc=False):
@@ -53,9 +42,6 @@ class _Failure(Struct):
     object: Status
 
 
-_page: Final = msgspec.json.Decoder(Page)
-
-
 def backoff(longest: float = 2.0) -> Iterator[float]:
     delay = 0.05
     while True:
@@ -63,27 +49,16 @@ def backoff(longest: float = 2.0) -> Iterator[float]:
         delay = min(2 * delay, longest)
 
 
-async def pages(
-    client: Client, path: str, query: Mapping[str, str] | None = None
-) -> AsyncIterator[Page]:
-    """One consistent list, a page at a time."""
-    position = {"limit": str(PAGE_SIZE), **(query or {})}
-    while True:
-        body = await client.call("GET", path, query=position, timeout=PAGE_TIMEOUT)
-        page = await decode(_page, body)
-        yield page
-        if not page.metadata.next_page:
-            return
-        position["continue"] = page.metadata.next_page
-
-
-async def list_all(
-    client: Client, kind: type[Kind], namespace: str = "", query: Mapping[str, str] | None = None
-) -> AsyncIterator[Kind]:
-    decoder = msgspec.json.Decoder(kind)
-    async for page in pages(client, path_of(kind.__name__, namespace), query):
-        for item in page.items or ():
-            yield await decode(decoder, item)
+async def _lines(chunks: AsyncIterable[bytes]) -> AsyncIterator[list[bytes]]:
+    """The lines that each chunk completes."""
+    unfinished: list[bytes] = []
+    async for chunk in chunks:
+        *complete, rest = chunk.split(b"\n")
+        if complete:
+            complete[0] = b"".join([*unfinished, complete[0]])
+            unfinished.clear()
+        unfinished.append(rest)
+        yield complete
 
 
 class _Unlisted:
@@ -181,10 +156,10 @@ class Watch(Generic[Kind]):
         unlisted = _Unlisted(self._held() if self._held else self._names)
         version = 0
         try:
-            async for page in pages(self._client, self._path, self._query):
+            async for part in parts(self._client, self._path, self._query):
                 self.heard = time.monotonic()
-                version = int(page.metadata.resource_version)
-                for raw in page.items or ():
+                version = int(part.metadata.resource_version) if part.metadata else version
+                for raw in part.items or ():
                     item = await decode(self._item, raw)
                     unlisted.tick_off(item.metadata.namespace, item.metadata.name)
                     self._add(item)
@@ -212,9 +187,9 @@ class Watch(Generic[Kind]):
         try:
             async with (
                 asyncio.timeout(0 if self._must_list else None) as self._interrupt,
-                aclosing(self._client.lines(self._path, query, seconds + 5)) as batches,
+                aclosing(self._client.stream(self._path, query, seconds + 5)) as chunks,
             ):
-                async for lines in batches:
+                async for lines in _lines(chunks):
                     self.heard = time.monotonic()
                     for line in lines:
                         await self._handle(line)

@@ -9,9 +9,9 @@ import click
 import yaml
 
 from webhook.cluster.client import APPLY_PATCH, STRATEGIC_PATCH, ApiError, Client
+from webhook.cluster.lists import list_all
 from webhook.cluster.paths import path_of
 from webhook.cluster.steering import OUR_BUDGETS, PodDisruptionBudget
-from webhook.cluster.watches import list_all
 from webhook.data import MANIFESTS
 from webhook.model.names import QUEUE_GATE
 from webhook.model.pods import Gate, Pod

@@ -10,8 +10,8 @@ import msgspec
 from webhook.cluster.client import ApiError, Client
 from webhook.cluster.decoding import decode
 from webhook.cluster.leases import LEASE_LIFE, REPLICA_PREFIX, SETTINGS_ANNOTATION, Lease
+from webhook.cluster.lists import list_all
 from webhook.cluster.paths import path_of, plural
-from webhook.cluster.watches import pages
 from webhook.commands.terminal.text import Failure, progress
 from webhook.decisions.protection import CLOCK_SKEW
 from webhook.decisions.settings import Settings
@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 Kind = TypeVar("Kind", bound=Resource)
 
 UNAUTHORIZED, FORBIDDEN, NOT_FOUND = 401, 403, 404
+PROGRESS_EVERY: Final = 250
 _OURS: Final = {kind.__name__ for kind in RULES}
 
 
@@ -56,13 +57,13 @@ class Session:
 
     async def each(self, kind: type[Kind], namespace: str = "") -> AsyncIterator[Kind]:
         """Raises Denied. One of our kinds that is not defined has no objects."""
-        name, decoder, count = kind.__name__, msgspec.json.Decoder(kind), 0
+        name, count = kind.__name__, 0
         try:
-            async for page in pages(self._client, path_of(name, namespace)):
-                for item in page.items or ():
-                    yield await decode(decoder, item)
-                count += len(page.items or ())
-                progress(f"read {count:,} {plural(name)}")
+            async for item in list_all(self._client, kind, namespace):
+                yield item
+                count += 1
+                if count % PROGRESS_EVERY == 0:
+                    progress(f"read {count:,} {plural(name)}")
         except ApiError as error:
             if error.status == NOT_FOUND and name in _OURS:
                 self.undefined.append(name)

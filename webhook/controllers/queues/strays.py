@@ -8,10 +8,11 @@ from typing import Final
 from msgspec.structs import replace
 
 from webhook.cluster.client import ApiError
+from webhook.cluster.lists import list_all
 from webhook.cluster.mirror import CATCH_UP
 from webhook.cluster.replica import Replica
 from webhook.cluster.waking import Alarm
-from webhook.cluster.watches import backoff, list_all
+from webhook.cluster.watches import backoff
 from webhook.controllers.queues.writes import Writer
 from webhook.decisions import room
 from webhook.decisions.namespaces import TENANT, NamespaceView

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tests.benchmarks import commands, creates, queues, reviews, scale
+from tests.benchmarks import commands, creates, queues, reactions, reviews, scale
 from tests.benchmarks.report import Report
 
 CHART = Path(__file__).parents[2] / "docs" / "performance.svg"
@@ -16,6 +16,7 @@ BENCHMARKS = {
     "limit": creates.near_the_limit,
     "scale": scale.run,
     "queues": queues.run,
+    "reactions": reactions.run,
     "commands": commands.run,
     "real-scale": scale.real,
 }

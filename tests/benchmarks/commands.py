@@ -22,7 +22,6 @@ import yaml
 
 from tests import builders
 from tests.benchmarks import inputs
-from tests.benchmarks.report import Report
 from tests.recorder import START, Recorder
 from webhook.data import EXAMPLES
 from webhook.decisions import admission
@@ -202,13 +201,3 @@ def longest_step(log):
             steps.send(None)
             longest = max(longest, time.thread_time() - started)
     return longest * 1000
-
-
-def main():
-    report = Report()
-    run(report, int(sys.argv[1]) if sys.argv[1:] else 1)
-    sys.exit(bool(report.missed))
-
-
-if __name__ == "__main__":
-    main()

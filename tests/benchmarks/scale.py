@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import statistics
 import sys
 import threading
@@ -24,6 +25,7 @@ from tests.benchmarks.load import (
 )
 from tests.benchmarks.reviews import QUIET
 from tests.cluster.harness import Cluster, concurrently, wait_for
+from webhook.cluster.lists import PAGE_SIZE
 from webhook.commands.sandbox.client import Client
 from webhook.commands.sandbox.processes import LOOPBACK, Process, free_port
 
@@ -181,3 +183,18 @@ def real(report, seed):
         for name, pids in (plane | {"Tierguard": [worker_of(replica)]}).items():
             report.figure(f"  CPU in {name}", cpu_seconds(pids) - before.get(name, 0), "s")
         report.figure("Its memory there", peak_mebibytes(replica), "MiB", 250)
+        replica.kill()
+        report.figure("  Only downloading those pages", _download(cluster), "s")
+
+
+def _download(cluster):
+    """The seconds that the control plane takes to send all pods, to a client that reads none."""
+    caller = Caller(cluster.plane.url, cluster.plane.ca_file, creates.token_of(cluster))
+    total, position = 0, ""
+    while True:
+        took, status, text = caller.timed(f"/api/v1/pods?limit={PAGE_SIZE}&continue={position}")
+        assert status == 200, text
+        total += took / 1000
+        if not (found := re.search(rb'"continue":"([^"]+)"', text[:2000])):
+            return total
+        position = found[1].decode()

@@ -2,20 +2,19 @@
 
 import asyncio
 import itertools
-import json
 import re
 import socket
 import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
-from http.client import HTTPSConnection
+from contextlib import ExitStack, suppress
 
 import pytest
 from cryptography import x509
 
 from tests import builders as make
+from tests.cluster.connections import Volume, connect, review, review_once, served
 from tests.cluster.harness import BARE, cluster_fixture, wait_for
 from webhook.cluster.client import Client
 from webhook.commands.certificates import Pair, make_authority, make_leaf
@@ -26,58 +25,6 @@ from webhook.model.names import NAMESPACE
 
 TENANT, TRUSTED = "127.0.0.7", "127.0.1.7"
 plane = cluster_fixture(**BARE, flags=["--trusted-callers=127.0.1.0/24"])
-
-
-def connect(plane, replica, source=LOOPBACK, identity=None):
-    context = ssl.create_default_context(cafile=plane.plane.ca_file)
-    if identity:
-        file = plane.folder / "client.pem"
-        file.write_bytes(identity.certificate + identity.key)
-        context.load_cert_chain(file)
-    return closing(
-        HTTPSConnection(LOOPBACK, replica.port, source_address=(source, 0), context=context)
-    )
-
-
-def review(connection, uid="by-hand"):
-    """The HTTP status of a review of a pod."""
-    request = {"uid": uid, "resource": {"resource": "pods"}, "namespace": "default", "dryRun": True}
-    connection.request(
-        "POST", "/validate", json.dumps({"request": request | {"object": make.pod()}})
-    )
-    with connection.getresponse() as response:
-        response.read()
-        return response.status
-
-
-def review_once(*where, uid="by-hand", **how):
-    with connect(*where, **how) as connection:
-        return review(connection, uid)
-
-
-def served(plane, replica, **how):
-    with connect(plane, replica, **how) as connection:
-        review(connection)
-        return ssl.DER_cert_to_PEM_cert(connection.sock.getpeercert(binary_form=True)).encode()
-
-
-class Volume:
-    """A Secret's volume: the files are links through `..data`, which is swapped at a stroke."""
-
-    def __init__(self, folder, pair):
-        self._folder, self._serial = folder, itertools.count()
-        self.swap(pair)
-        for name in ("tls.crt", "tls.key"):
-            (folder / name).symlink_to(f"..data/{name}")
-        self.flags = f"--tls-cert={folder / 'tls.crt'}", f"--tls-key={folder / 'tls.key'}"
-
-    def swap(self, pair):
-        version = self._folder / f"..{next(self._serial)}"
-        version.mkdir()
-        (version / "tls.crt").write_bytes(pair.certificate)
-        (version / "tls.key").write_bytes(pair.key)
-        (self._folder / "..data_tmp").symlink_to(version.name)
-        (self._folder / "..data_tmp").replace(self._folder / "..data")
 
 
 def test_swapping_the_pair_under_load_fails_no_request(plane, tmp_path, request):

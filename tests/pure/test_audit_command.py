@@ -90,6 +90,18 @@ def test_a_summary_of_several_files(tmp_path):
     assert "shop        0         1         1" in run("audit", *tmp_path.iterdir()).stdout
 
 
+def test_what_queues_did_is_counted_apart_from_the_verdicts():
+    line = {"v": 1, "time": "2027-01-04T11:00:00Z", "operation": "QUEUE", "decision": "allow"}
+    text = TEXT + "".join(
+        json.dumps(line | {"name": str(index), "queue": {"name": "a", "action": action}}) + "\n"
+        for index, action in enumerate(["evict", "admit", "admit"])
+    )
+    summary = json.loads(run("audit", "-", "-o", "json", stdin=text).stdout)
+    assert (summary["decisions"], summary["allowed"]) == (4, 1)
+    assert summary["queueActions"] == {"admit": 2, "evict": 1}
+    assert "Queues: 2 admit, 1 evict" in run("audit", "-", stdin=text).stdout
+
+
 @pytest.mark.parametrize(
     ("text", "count", "warning"),
     [

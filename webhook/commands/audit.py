@@ -126,10 +126,12 @@ def command(
         summary.add(when, decode(text))
     allowed, flagged, denied = summary.total
     start, end = (stamp(chosen.start), stamp(chosen.end)) if first else (None, None)
+    actions = dict(sorted(summary.queue_actions.items()))
     if output == "json":
         emit_json(
             {"from": start, "to": end, "decisions": sum(summary.total)}
             | {"allowed": allowed, "flagged": flagged, "denied": denied}
+            | {"queueActions": actions}
             | {"damagedLines": logs.damaged, "droppedRecords": logs.dropped}
             | {"periodSeconds": summary.step}
             | {"by": {each: summary.rows(each) for each in by or GROUPINGS}}
@@ -139,6 +141,8 @@ def command(
     else:
         say(f"{counted(sum(summary.total), 'decision')} from {start} to {end}:")
         say(f"{allowed:,} allowed, {flagged:,} flagged by a rule on trial, {denied:,} denied")
+        if actions:
+            say("Queues: " + ", ".join(f"{count:,} {name}" for name, count in actions.items()))
         for grouping in by or GROUPINGS:
             _show(summary, grouping, None if by or grouping == "time" else 10)
 

@@ -1,6 +1,6 @@
 """Counts of decisions, by rule, namespace, user and time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Final
 
 from msgspec import Struct
@@ -37,11 +37,16 @@ class Summary:
 
     def __init__(self, start: float, end: float) -> None:
         self.total = _counts()
+        # What queues did, by action. These are no verdicts on a request, so they stand apart.
+        self.queue_actions: Counter[str] = Counter()
         self.step = next(each for each in STEPS if end // each - start // each < PERIODS)
         self._by: dict[str, dict[str, list[int]]] = {key: defaultdict(_counts) for key in GROUPINGS}
         self._periods: dict[float, list[int]] = defaultdict(_counts)
 
     def add(self, time: float, record: Record) -> None:
+        if record.queue:
+            self.queue_actions[record.queue.action] += 1
+            return
         index, by = outcome(record), self._by
         self.total[index] += 1
         by["namespace"][record.namespace][index] += 1

@@ -71,11 +71,11 @@ def test_a_preemptor_at_or_above_yield_to_displaces_a_protected_pod(scene, class
 
 def test_a_victim_is_preempted_only_after_its_minimum_runtime(scene):
     scene.apply_ready(policy(select=scene.here, minRuntime="10s"))
+    born = time.time()
     young = full_node(scene, "young", "plain")
     assert bound(scene, create(scene, "urgent", "urgent")) == "young"
     assert refusals(scene, young)
     [deletion] = wait_for(lambda: scene.api.list("Event", fieldSelector="reason=Preempted"))
-    born = seconds(young["metadata"]["creationTimestamp"])
     assert seconds(deletion["eventTime"] or deletion["firstTimestamp"]) >= born + 10
 
 

@@ -82,13 +82,13 @@ MINUTE = policy(minRuntime="1m")
         ([policy(yieldTo="prod"), policy("other")], stored(guarded=True), 10000, None),
         ([policy(yieldTo="prod", mode="Warn")], stored(guarded=True), 10000, math.inf),
         ([policy(yieldTo="missing")], stored(guarded=True), SYSTEM_CRITICAL, None),
-        ([MINUTE], stored(age=59), 1000, NOW + 1),
-        ([MINUTE], stored(age=60), 1000, None),
-        ([MINUTE], stored(age=-5), 1000, NOW + 65),
+        ([MINUTE], stored(age=60), 1000, NOW + 1),
+        ([MINUTE], stored(age=61), 1000, None),
+        ([MINUTE], stored(age=-5), 1000, NOW + 66),
         ([MINUTE], stored(age=-86400), 1000, None),
         ([MINUTE], stored(guarded=True), 1000, math.inf),
-        ([MINUTE, policy("long", minRuntime="1h", yieldTo=500)], stored(), 499, NOW + 3600),
-        ([MINUTE, policy("long", minRuntime="1h", yieldTo=500)], stored(), 500, NOW + 60),
+        ([MINUTE, policy("long", minRuntime="1h", yieldTo=500)], stored(), 499, NOW + 3601),
+        ([MINUTE, policy("long", minRuntime="1h", yieldTo=500)], stored(), 500, NOW + 61),
         ([policy(minRuntime="1m", select={"team": "other"})], stored(), 1000, None),
         ([policy(minRuntime="1m", mode="Audit")], stored(), 1000, None),
     ],
@@ -103,7 +103,7 @@ def test_a_refused_preemption_slows_the_scheduler_and_says_why():
     assert (verdict.allowed, verdict.code, verdict.retry_after) == (False, 429, 1)
     assert [each.message.partition(";")[0] for each in verdict.findings] == [
         'PriorityClass "guarded" is non-preemptible',
-        'PriorityPolicy "policy", minRuntime: protected until 2027-01-15T08:01:00Z',
+        'PriorityPolicy "policy", minRuntime: protected until 2027-01-15T08:01:01Z',
     ]
 
 
@@ -134,7 +134,7 @@ PER_STRATEGY = limits(limit(100, strategies=["Low"]), limit(1000, strategies=["D
         ([limits(limit(), yieldTo=0)], stored(guarded=True), "", False),
         ([limits(limit(), mode="Warn")], stored(guarded=True), "", True),
         ([limits(limit(), name="other"), MINUTE], stored(age=59), "", False),
-        ([limits(limit(), name="other"), MINUTE], stored(age=60), "", True),
+        ([limits(limit(), name="other"), MINUTE], stored(age=61), "", True),
         ([MINUTE], stored(guarded=True), "", True),
         ([limits(limit(0))], stored(guarded=True, annotations={EVICT_ANNOTATION: ""}), "", True),
         ([limits(limit(0))], stored(namespace="kube-system"), "", True),

@@ -174,6 +174,7 @@ def test_one_victim_that_makes_room_for_two_preemptors_spares_another():
 def test_who_may_preempt_whom(victim, preemptor, rules, evicted):
     world = World(team("a", standard(1), within=LOWER), policy(**rules))
     world.add("a1", flavor="standard", **victim)
+    world.wait(1)
     world.add("a-urgent", 1, 10, **preemptor)
     assert bool(world.settle().evicted) == evicted
 

@@ -25,6 +25,8 @@ NON_PREEMPTIBLE: Final = "nonPreemptible"
 MIN_RUNTIME: Final = "minRuntime"
 # How far the API server's clock may be ahead of ours.
 CLOCK_SKEW: Final = 60
+# Kubernetes rounds its times down to the second, so a pod may be this much younger than it says.
+ROUNDING: Final = 1
 _STRATEGY: Final = re.compile(r"triggered by [^:]{0,253}/(\w{1,253})(:|$)")
 _LAST_PRINTABLE_TIME: Final = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
@@ -82,7 +84,7 @@ def protections(view: View, pod: KnownPod, now: float) -> list[Protection]:
         mode = view.settings.max_mode
         found.append(Protection(source, 0, NON_PREEMPTIBLE, mode, math.inf, yield_to))
     # A time of scheduling that lies ahead was not written by the API server.
-    started = pod.scheduled if pod.scheduled <= now + CLOCK_SKEW else pod.created
+    started = ROUNDING + (pod.scheduled if pod.scheduled <= now + CLOCK_SKEW else pod.created)
     for each in policies:
         if pod.node and each.min_runtime and now < (until := started + each.min_runtime):
             found.append(

@@ -11,7 +11,7 @@ from typing import Final
 from msgspec import Struct
 
 from webhook.decisions.namespaces import NamespaceView
-from webhook.decisions.protection import protection
+from webhook.decisions.protection import ROUNDING, protection
 from webhook.decisions.view import View
 from webhook.model.names import STEERING_LABEL
 from webhook.model.shapes import KnownPod
@@ -42,7 +42,7 @@ def plan(view: View, space: NamespaceView, priority: int | None, now: float) -> 
     """`priority` is the highest of the preemptors that are being refused, if any is."""
     result = Plan()
     longest = max((each.min_runtime for each in space.policies), default=0)
-    young = now - longest if longest else math.inf
+    young = now - longest - ROUNDING if longest else math.inf
     names = {shape.class_name for shape in space.shapes} & view.classes.keys()
     classes = {name for name in names if view.classes[name].non_preemptible}
     for pod in space.pods.values():

@@ -34,6 +34,11 @@ def pod_name(index):
     return f"workload-{index // PODS_A_WORKLOAD}-5d8f7c6b9d-{index:06}"
 
 
+def item(made):
+    """As in a list from the API server, where an item does not repeat its kind."""
+    return inputs.compact({key: made[key] for key in ("metadata", "spec", "status") if key in made})
+
+
 class Generated:
     def __init__(self, real, count, seed):
         self.real, self.count = real, count
@@ -50,7 +55,7 @@ class Generated:
         made = inputs.running(inputs.pod(dice, "@namespace@"))
         made["metadata"]["name"] = "@name@"
         made["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "@cpu@m"
-        text = inputs.compact(made).replace("%", "%%").replace(inputs.CREATED, "@time@")
+        text = item(made).replace("%", "%%").replace(inputs.CREATED, "@time@")
         for field in ("namespace", "name", "cpu", "node", "address", "version", "serial", "time"):
             text = text.replace(f"@{field}@", f"%({field})s")
         return text
@@ -70,12 +75,12 @@ class Generated:
         }
 
     def node(self, index):
-        return inputs.compact(inputs.node(index))
+        return item(inputs.node(index))
 
     def namespace(self, index):
         if index == self.namespaces:
-            return inputs.compact(builders.namespace("tierguard-system"))
-        return inputs.compact(builders.namespace(namespace_name(index), team_of(index)))
+            return item(builders.namespace("tierguard-system"))
+        return item(builders.namespace(namespace_name(index), team_of(index)))
 
     async def collection(self, request):
         kind = request.match_info["kind"]

@@ -86,16 +86,21 @@ def all_ready(cluster):
 
 
 def run(report, seed):
-    each_review = {}
-    for size, (pods, rule_count) in SIZES.items():
-        with cluster_of(pods, rule_count, seed) as at, on_core(-1):
-            bodies = inputs.reviews(seed, at.namespaces, 5000)
-            if pods == LARGEST:
-                _disturbed(report, at, inputs.reviews(seed, at.namespaces[:100]))
-            _features(report, size, at, seed, pods)
-            runs = [flood(f"{at.replica.url}/validate", bodies) for _ in range(9)]
-            each_review[size] = 1e6 / middle(runs[4:]).per_second
-    largest, smallest = each_review["largest"], each_review["ten of each"]
+    with cluster_of(*SIZES["a tenth"], seed) as at, on_core(-1):
+        _features(report, "a tenth", at, seed)
+    with cluster_of(*SIZES["largest"], seed) as large:
+        with on_core(-1):
+            _disturbed(report, large, inputs.reviews(seed, large.namespaces[:100]))
+            _features(report, "largest", large, seed)
+        with cluster_of(*SIZES["ten of each"], seed) as small, on_core(-1):
+            _features(report, "ten of each", small, seed)
+            loads = [
+                (f"{at.replica.url}/validate", inputs.reviews(seed, at.namespaces, 5000))
+                for at in (large, small)
+            ]
+            # In turns, so that a drift in the machine's speed touches both alike.
+            rounds = [[flood(*each) for each in loads] for _ in range(9)]
+    largest, smallest = (1e6 / middle(runs).per_second for runs in zip(*rounds[4:], strict=True))
     report.beside(
         "A review at the largest size", largest, "ten of each", smallest, "µs", at_most=1.5
     )
@@ -129,8 +134,8 @@ def _disturbed(report, at, bodies):
     report.figure("p99 of reviews under 1,000 pod events a second", churn, "ms", 20)
 
 
-def _features(report, size, at, seed, pods):
-    dice = random.Random(seed + 1)
+def _features(report, size, at, seed):
+    dice, pods = random.Random(seed + 1), SIZES[size][0]
     fresh = [inputs.pod(dice, dice.choice(at.namespaces)) for _ in range(200)]
     unnamed = json.loads(json.dumps(fresh))
     for each in unnamed:

@@ -13,6 +13,8 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
 TIMEOUT: Final = 5.0
+# Bounds the chunks of a list, each of which is split into items with no review in between.
+READ_AHEAD: Final = 1 << 16
 JSON: Final = "application/json"
 MERGE_PATCH: Final = "application/merge-patch+json"
 STRATEGIC_PATCH: Final = "application/strategic-merge-patch+json"
@@ -48,6 +50,7 @@ class Client:
         connector = aiohttp.TCPConnector(ssl=RESTClientObject(configuration).ssl_context, limit=0)
         self._session = aiohttp.ClientSession(
             connector=connector,
+            read_bufsize=READ_AHEAD,
             headers=[
                 ("User-Agent", "tierguard"),
                 ("Accept", JSON),

@@ -1,7 +1,4 @@
-"""`check`, `audit` and `replay`, each as a process of its own, on generated files.
-
-python -m tests.benchmarks.commands [SEED]
-"""
+"""`check`, `audit` and `replay`, each as a process of its own, on generated files."""
 
 import gc
 import heapq
@@ -180,7 +177,7 @@ def recording(report, dice):
             encode(line)
 
     bare, full = (min(timeit.repeat(partial(write, x), number=1, repeat=30)) for x in (False, True))
-    report.figure("a pod's facts in its decision's line", (full - bare) / len(pods) * 1e6, "µs", 2)
+    report.figure("a pod's facts in its decision's line", (full - bare) / len(pods) * 1e6, "µs")
 
     shapes = [assessment.shape for _, assessment in assessed]
     for index in range(SNAPSHOT_PODS):

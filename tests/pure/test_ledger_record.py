@@ -2,6 +2,8 @@
 
 import itertools
 
+import pytest
+
 from tests.pure.simulation import LOW, NAMESPACE, World, shape
 from webhook.ledger import record
 from webhook.ledger.escrow import Outcome
@@ -70,3 +72,17 @@ def test_a_replica_that_lags_refuses_and_says_why():
     world.work(5)
     assert request.outcome is Outcome.WATCH_LAGS
     assert not slow.view.namespaces[NAMESPACE].pods
+
+
+@pytest.mark.parametrize(("pods", "topped_up"), [(1000, True), (30, False)])
+def test_near_the_limit_no_write_is_made_for_a_top_up_that_nobody_waits_for(pods, topped_up):
+    world = next(world for world in map(World, range(99)) if len(world.replicas) == 2)
+    world.work(2)
+    ledger, account = world.replicas[0].ledger, Limit("x", "pods", "pods", pods, True).account("")
+    claims = (Claim(str(n), 0, str(n), False, [(account, 1, True)]) for n in itertools.count())
+    ledger.wait(next(claims), world.now)
+    ledger.wrote(Stored("uid", world.version + 1, ledger.plan(world.now).record), world.now)
+    assert account.unspent > 1
+    while account.unspent > 1:
+        assert ledger.spend(next(claims), world.now)
+    assert bool(ledger.plan(world.now + 0.1)) == topped_up

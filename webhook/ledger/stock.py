@@ -10,6 +10,9 @@ from webhook.model.accounts import Account
 # A grant is sized for this many seconds at the recent rate, and for no fewer pods than this.
 HORIZON: Final = 5.0
 FEWEST_PODS: Final = 32
+# In pods. Near the limit, a trickle of top-ups that nobody waits for would win the record again
+# and again from a replica whose requests do wait.
+SMALLEST_TOP_UP: Final = FEWEST_PODS // 2
 IDLE: Final = 8.0
 # Keeps one quick pair of pods from being read as a rate of thousands a second.
 SHORTEST_SAMPLE: Final = 0.1
@@ -83,7 +86,9 @@ class Stock:
                 room -= 1
                 target = unspent
                 if needed > unspent or 2 * unspent < demand.size:
-                    target = max(unspent, demand.refill_to(needed, share(account), now))
+                    full = demand.refill_to(needed, share(account), now)
+                    if needed > unspent or full - unspent >= SMALLEST_TOP_UP * demand.unit:
+                        target = full
             if target > unspent:
                 additions[account] = target - unspent
             account.unspent = demand.left = min(target, unspent)

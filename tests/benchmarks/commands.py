@@ -123,8 +123,12 @@ def write_logs(paths, dice, count, stored):
         file.close()
 
 
-def measure(*arguments):
-    """Seconds, seconds of processor time, and the most memory in MiB."""
+def measure(*arguments, runs=3):
+    """Of the median run: seconds, seconds of processor time, and the most memory in MiB."""
+    return sorted(_once(arguments) for _ in range(runs))[runs // 2]
+
+
+def _once(arguments):
     started = time.perf_counter()
     command = [sys.executable, "-c", MEASURED, *map(str, arguments)]
     result = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
@@ -144,7 +148,7 @@ def run(report, seed):
     dice = random.Random(seed)
     recording(report, dice)
     small = [EXAMPLES / "priority-classes.yaml", EXAMPLES / "demo"]
-    median = sorted(measure("check", *small) for _ in range(9))[4]
+    median = measure("check", *small, runs=9)
     report.figure("check of the demo's files, median", median[0] * 1000, "ms", 300)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -7,6 +7,9 @@ from tests.cluster.harness import wait_for
 from webhook.commands.sandbox.control_plane import SCHEDULER
 from webhook.model.names import STEERING_LABEL
 
+# Before 1.33, each try after the first few waits out the scheduler's back-off of 10 s.
+PATIENCE = 60
+
 
 def add_classes(cluster):
     cluster.given(
@@ -27,7 +30,7 @@ def create(cluster, name, class_name, cpu=1, **fields):
     return wait_for(lambda: cluster.api.create(pod(name, class_name, cpu=cpu, **fields))).body
 
 
-def bound(cluster, of, timeout=30):
+def bound(cluster, of, timeout=PATIENCE):
     """The pod's node, once it has one."""
     return wait_for(lambda: cluster.api.get(of)["spec"]["nodeName"], timeout=timeout)
 
@@ -46,7 +49,7 @@ def refusals(cluster, of, at_least=1):
         found = cluster.audit(user=SCHEDULER, name=of["metadata"]["name"], decision="deny")
         return len(found) >= at_least and sorted(seconds(each["time"]) for each in found)
 
-    return wait_for(enough)
+    return wait_for(enough, timeout=PATIENCE)
 
 
 def seconds(text):

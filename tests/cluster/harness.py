@@ -119,6 +119,10 @@ class Cluster(Sandbox):
         """Labels that select only the test's namespace: `policy(select=cluster.here)`."""
         return {"kubernetes.io/metadata.name": self.namespace}
 
+    def require_resizing(self):
+        if tuple(map(int, self.plane.version.split("."))) < (1, 33):
+            pytest.skip(f"Kubernetes {self.plane.version} cannot resize pods")
+
     def new_namespace(self, labels=None):
         """Makes one more namespace and returns its name."""
         name = f"test-{next(_serial)}"

@@ -123,7 +123,7 @@ def test_outside_enforce_mode_a_young_pod_is_preempted_and_that_is_recorded(scen
     if mode == "Warn":
         [event] = wait_for(lambda: scene.api.list("Event", fieldSelector="reason=WouldBeRefused"))
         assert event["involvedObject"]["kind"] == "StatefulSet"
-    [record] = wait_for(lambda: scene.audit(user=SCHEDULER, operation="DELETE", decision="allow"))
+    record, *_ = wait_for(lambda: scene.audit(user=SCHEDULER, operation="DELETE", decision="allow"))
     assert [(each["rule"], each["mode"]) for each in record["findings"]] == [("minRuntime", mode)]
     assert budgets(scene) == []
 

@@ -60,6 +60,7 @@ def test_a_budget_and_a_finalizer_keep_borrowed_quota_only_until_the_deadline(pa
 
 
 def test_a_resize_in_flight_on_one_replica_cannot_share_room_with_a_release(pair, api):
+    pair.require_resizing()
     pair.given(team("a", api, standard(2)))
     roles(pair)
     run(pair, api, "growing")
@@ -78,6 +79,7 @@ def test_a_resize_in_flight_on_one_replica_cannot_share_room_with_a_release(pair
 
 
 def test_resizes_and_releases_that_race_fill_the_quota_exactly(pair, api):
+    pair.require_resizing()
     pair.given(team("a", api, standard(20)))
     run(pair, api, *(f"old-{index}" for index in range(10)))
 

@@ -202,6 +202,7 @@ def test_a_tenant_has_no_way_round(cluster, api):
 
 
 def test_resizes_take_only_the_room_that_is_free(cluster, api):
+    cluster.require_resizing()
     run(cluster, api, "before")
     cluster.given(team("a", api, standard(7)))
     run(cluster, api, "p1", "p2", "p3", "p4")

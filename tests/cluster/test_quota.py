@@ -231,15 +231,13 @@ def test_sidecars_init_containers_and_overhead_are_charged(cluster, init, charge
 
 
 def test_a_resize_is_checked_for_its_growth(cluster):
+    cluster.require_resizing()
     cluster.given(quota("q", tier(cpu=4)), growing := pod(cpu=2), pod(cpu=1))
 
     def resize(cpu):
         patch = {"spec": {"containers": [container(cpu=cpu)]}}
         return cluster.api.patch(growing, patch, "resize", type="strategic")
 
-    if tuple(map(int, cluster.plane.version.split("."))) < (1, 33):
-        assert resize(3).status == 404, "pods cannot be resized before 1.33"
-        return
     assert lacks_room(resize(4))
     assert resize(3)
     assert create(cluster.api, 1) == 0

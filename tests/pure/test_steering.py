@@ -68,6 +68,13 @@ def test_only_a_pod_that_the_scheduler_may_be_preempting_for_counts(pods, nomine
     assert suspects(index_of(pods)) == (nominee, next_in_line)
 
 
+@pytest.mark.parametrize(("minor", "priority"), [(32, 500), (33, SYSTEM_CRITICAL)])
+def test_an_earlier_nominee_lends_nothing_where_the_scheduler_nominates_late(minor, priority):
+    preemptors = index_of([pending(SYSTEM_CRITICAL, "n1"), pending(500, report=None)])
+    preemptors.minor = minor
+    assert preemptors.find(VICTIM, DEFAULT_SCHEDULER)[0].shape.priority == priority
+
+
 @pytest.mark.parametrize(
     ("reason", "message", "scheduler"),
     [
@@ -98,7 +105,7 @@ def test_the_index_follows_any_history_and_keeps_nothing_of_it(seed):
         assert (suspects(preemptors), preemptors.refused()) == (suspects(fresh), fresh.refused())
     for name in "abcde":
         view.remove(Pod, "ml", name)
-    assert not any(vars(preemptors).values())
+    assert vars(preemptors) == vars(Preemptors())
 
 
 def steered(value=COVERED, **fields):

@@ -12,6 +12,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any, Final
 
+import msgspec
 from msgspec import Struct
 
 from webhook.cluster.client import JSON_PATCH, ApiError
@@ -44,6 +45,7 @@ CONCURRENT_WRITES: Final = 8
 # Bounds a pass, so that a node that is cordoned meanwhile does not wait for a large namespace.
 COVERS_PER_PASS: Final = 200
 LEAVE_WITHIN: Final = 2.0
+VERSION_EVERY: Final = 60
 SPEC: Final = {
     "selector": {"matchLabels": {STEERING_LABEL: COVERED}},
     # Never met. `maxUnavailable: 0` would need each pod to have a controller that can scale.
@@ -102,6 +104,7 @@ class Steering:
         watch = Watch(self._client, PodDisruptionBudget, self._put, self._remove, query=_QUERY)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watch.run())
+            tasks.create_task(self._follow_version())
             await watch.synced.wait()
             try:
                 while True:
@@ -112,6 +115,16 @@ class Steering:
             finally:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._attempt(self._leave()), LEAVE_WITHIN)
+
+    async def _follow_version(self) -> None:
+        while True:
+            try:
+                version = msgspec.json.decode(await self._client.call("GET", "/version"))
+                # Some distributions write "32+".
+                self.preemptors.minor = int(version["minor"].rstrip("+"))
+            except (ApiError, KeyError, ValueError) as error:
+                log.warning("cannot read the API server's version: %s", error)
+            await asyncio.sleep(VERSION_EVERY)
 
     async def _leave(self) -> None:
         """This may be the last replica. If it is not, another writes the budgets again."""

@@ -17,6 +17,7 @@ from webhook.model.shapes import KnownPod
 _QUOTED_REFUSAL: Final = re.compile(
     r'webhook "preemptions\.tierguard\.dev" denied the request: .*? on node "([^"]+)"'
 )
+NOMINATES_EARLY_FROM: Final = 33
 # By scheduler and node, then by uid.
 _Index = dict[tuple[str, str], dict[str, KnownPod]]
 
@@ -34,6 +35,8 @@ class Preemptors:
     """An index of the pending pods that may preempt. Add `changed` to a view's pod listeners."""
 
     def __init__(self) -> None:
+        # The API server's minor version, which no scheduler is ahead of.
+        self.minor = NOMINATES_EARLY_FROM
         self._nominated: _Index = {}
         self._refused: _Index = {}
         self._untried: _Index = {}
@@ -47,6 +50,15 @@ class Preemptors:
         if new and not new.node:
             for index, key in self._places(new):
                 index.setdefault(key, {})[new.uid] = new
+
+    def find(self, victim: KnownPod, scheduler: str) -> tuple[KnownPod | None, bool]:
+        """The likeliest preemptor, and whether it is nominated to the victim's node."""
+        nominee = self.nominee(victim, scheduler)
+        # On an older scheduler, a nominee is a pod whose preemption is already over.
+        if nominee and self.minor >= NOMINATES_EARLY_FROM:
+            return nominee, True
+        found = self.next_in_line(victim, scheduler) or nominee
+        return found, nominee is not None and found is nominee
 
     def nominee(self, victim: KnownPod, scheduler: str) -> KnownPod | None:
         """The lowest of the nominees to the victim's node that outrank it.

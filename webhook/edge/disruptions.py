@@ -92,11 +92,10 @@ class DisruptionHooks:
         preemptors = self._steering.preemptors
 
         def judge() -> tuple[KnownPod | None, bool, Verdict]:
-            nominee = preemptors.nominee(victim, scheduler)
-            found = nominee or preemptors.next_in_line(victim, scheduler)
+            found, nominated = preemptors.find(victim, scheduler)
             priority = found.shape.priority if found else None
             verdict = protection.judge_preemption(self._view, victim, priority, time.time())
-            return found, nominee is not None, verdict
+            return found, nominated, verdict
 
         against_anyone = protection.judge_preemption(self._view, victim, None, time.time())
         if not against_anyone.findings:

@@ -12,6 +12,7 @@ from pathlib import Path
 from webhook.commands.sandbox.waiting import GaveUp, SandboxError, wait_until
 
 LOOPBACK = "127.0.0.1"
+REAPED_WITHIN = 10
 # Leads a child's process group, and kills the group once its input closes. The kernel closes
 # that pipe however we end, so this holds even when we are killed outright.
 GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read -r line; kill -s KILL 0")
@@ -88,7 +89,9 @@ class Process:
 
     def kill(self) -> None:
         self._signal_group(signal.SIGKILL)
-        self._child.wait()
+        # A Ctrl-C inside `poll` can leave its lock held, so that an unbounded wait never ends.
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(REAPED_WITHIN)
         if self._guard.returncode is None:
             self._guard.communicate()
 
